@@ -1,0 +1,158 @@
+"""TFDS builders of the public corpora. Importing this module registers them for `tfds.load`."""
+
+import hashlib
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from input_pipeline.cache import content_digest
+from input_pipeline.conversation import Conversation, Turn
+from input_pipeline.corpora import cmu_dog, dailydialog, empathetic_dialogues, personachat
+from input_pipeline.corpora.archive import find
+from input_pipeline.errors import InputError, require
+from input_pipeline.quiet import import_tfds
+
+tfds = import_tfds()
+
+Splits = Mapping[str, Iterable[Conversation]]
+_USE_A_COPY = "to use a local copy, pass --config.data.source=ARCHIVE"
+
+
+class ConversationBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[name-defined, call-arg]
+    """Reads `source`, a local archive or folder, or else downloads the corpus and checks it."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    urls: ClassVar[tuple[str, ...]]
+    read: ClassVar[Callable[[Path], Splits]]
+    # A host that does not promise the same bytes twice is checked by the conversations it gives.
+    archive_sha256: ClassVar[str] = ""
+    conversations_sha256: ClassVar[str] = ""
+
+    def __init__(self, *, source: str | Path | None = None, **options: Any) -> None:
+        self.source = Path(source) if source else None
+        if self.source:  # TFDS would serve a changed source from its cache
+            root = options.get("data_dir") or tfds.core.constants.get_default_data_dir()
+            options["data_dir"] = tfds.core.Path(root) / f"local-{content_digest(self.source)}"
+        super().__init__(**options)
+
+    def _info(self) -> Any:
+        turn = {"text": tfds.features.Text(), "document": tfds.features.Text()}
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict({"turns": tfds.features.Sequence(turn)}),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, downloads: Any) -> dict[str, Any]:
+        sources = [self.source] if self.source else [self._get(downloads, u) for u in self.urls]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = _unpack(sources, Path(scratch))
+            splits = {name: list(split) for name, split in type(self).read(folder).items()}
+        require(splits, f"{self.source or self.urls[0]} holds none of the files of {self.name}")
+        if not self.source and self.conversations_sha256:
+            require(
+                conversations_digest(splits) == self.conversations_sha256,
+                f"{self.urls[0]} does not hold the known {self.name}; {_USE_A_COPY}",
+            )
+        return {name: self._generate_examples(split) for name, split in splits.items()}
+
+    def _generate_examples(self, split: Iterable[Conversation]) -> Iterator[tuple[int, Any]]:
+        for key, conversation in enumerate(split):
+            yield key, {"turns": [turn._asdict() for turn in conversation.turns]}
+
+    def _get(self, downloads: Any, url: str) -> Path:
+        try:
+            path = Path(downloads.download(url))
+        except Exception as error:  # TFDS passes on whatever the network raised
+            cause = type(error).__name__
+            raise InputError(f"could not download {url} ({cause}); {_USE_A_COPY}") from error
+        sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
+        if not _archive_format(path) or self.archive_sha256 not in ("", sha256):
+            path.unlink()  # or TFDS would serve it again
+            raise InputError(f"{url} did not give the expected archive; {_USE_A_COPY}")
+        return path
+
+
+class CmuDog(ConversationBuilder):
+    """Conversations about films, with the section of Wikipedia on show at each turn."""
+
+    urls = (
+        "https://github.com/festvox/datasets-CMU_DoG/archive/"
+        "618a14f27546165859305649aa84e6ac8710bb63.tar.gz",
+    )
+    conversations_sha256 = "720283a7cc561006cef64bc15947868d149edaf402d5e06e9398390f669866cf"
+    read = cmu_dog.splits
+
+
+class Dailydialog(ConversationBuilder):
+    """Everyday conversations."""
+
+    urls = tuple(
+        f"https://huggingface.co/datasets/roskoN/dailydialog/resolve/main/{split}.zip"
+        for split in ("train", "validation", "test")
+    )
+    conversations_sha256 = "6284c9d3068e836fef931367a80951a36e71ac43d1560074c12102ee93d96780"
+    read = dailydialog.splits
+
+
+class EmpatheticDialogues(ConversationBuilder):
+    """Conversations about an emotional situation."""
+
+    urls = ("https://dl.fbaipublicfiles.com/parlai/empatheticdialogues/empatheticdialogues.tar.gz",)
+    archive_sha256 = "56f234d77b7dd1f005fd365bb17769cfe346c3c84295b69bc069c8ccb83be03d"
+    read = empathetic_dialogues.splits
+
+
+class Personachat(ConversationBuilder):
+    """Conversations in character, with the persona as the document of its owner's turns."""
+
+    urls = ("http://parl.ai/downloads/personachat/personachat.tgz",)
+    archive_sha256 = "507cf8641d333240654798870ea584d854ab5261071c5e3521c20d8fa41d5622"
+    read = personachat.splits
+
+
+def splits(corpus: str, source: Path | None, folder: Path) -> Splits:
+    """Builds the dataset in `folder`, and streams its conversations."""
+    builder = tfds.builder_cls(corpus)(source=source, data_dir=folder)
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+
+    def conversations(split: str) -> Iterator[Conversation]:
+        for record in builder.as_dataset(split).as_numpy_iterator():
+            pairs = zip(record["turns"]["text"], record["turns"]["document"], strict=True)
+            yield Conversation(tuple(Turn(text.decode(), doc.decode()) for text, doc in pairs))
+
+    return {split: conversations(split) for split in builder.info.splits}
+
+
+def conversations_digest(splits: Splits) -> str:
+    sha256 = hashlib.sha256()
+    for name in sorted(splits):
+        for conversation in splits[name]:
+            sha256.update("\0".join([name, *sum(conversation.turns, ())]).encode())
+    return sha256.hexdigest()
+
+
+def _archive_format(path: Path) -> str:
+    return "zip" if zipfile.is_zipfile(path) else "tar" if tarfile.is_tarfile(path) else ""
+
+
+def _unpack(sources: list[Path], folder: Path) -> Path:
+    """With the zips inside, in which DailyDialog keeps its splits."""
+    try:
+        for source in sources:
+            if source.is_dir():
+                shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+                continue
+            kind = _archive_format(source)
+            require(kind, f"{source} is not a whole zip or tar archive (a saved web page?); {_USE_A_COPY}")
+            shutil.unpack_archive(source, folder, kind, filter="data" if kind == "tar" else None)
+        for inner in find(folder, "*.zip"):
+            shutil.unpack_archive(inner, inner.parent)
+    except (tarfile.TarError, zipfile.BadZipFile, shutil.ReadError, EOFError) as error:
+        raise InputError(f"{source} is damaged or cut short: {error}") from error
+    return folder

@@ -1,0 +1,83 @@
+"""The user's own corpus: one file to be split, or a folder with a file for each split."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from input_pipeline.conversation import SPLITS, Conversation
+from input_pipeline.errors import InputError, require
+from input_pipeline.formats import read_conversations
+from input_pipeline.settings import DataSettings
+
+logger = logging.getLogger(__name__)
+
+_WHOLE = "all"
+_HELD_OUT_SHARE = 0.05  # for each of valid and test
+_SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "valid": {"valid", "validation", "val", "dev"},
+    "test": {"test", "testing"},
+}
+
+
+def files(source: Path | None) -> dict[str, Path]:
+    if source is None:
+        raise InputError("the custom corpus needs your conversations: --config.data.source=FILE")
+    require(source.exists(), f"{source}: no such file or folder")
+    if not source.is_dir():
+        return {_WHOLE: source}
+    found = {}
+    for split, words in _SPLIT_WORDS.items():
+        paths = [p for p in _visible_files(source) if words & {*re.split("[^a-z]", p.name.lower())}]
+        names = " and ".join(path.name for path in paths)
+        require(len(paths) < 2, f"{source}: {names} could each be the {split} split; keep one")
+        if paths:
+            require(paths[0] not in found.values(), f"{paths[0]} is named as two splits")
+            found[split] = paths[0]
+    require(found, f"{source} holds no file named train, valid or test")
+    return found
+
+
+def splits(settings: DataSettings) -> Mapping[str, Iterable[Conversation]]:
+    paths = files(settings.source_path)
+    read = {s: read_conversations(p, settings.encoding, settings.columns) for s, p in paths.items()}
+    if _WHOLE in read:
+        return _divide(list(read[_WHOLE]), settings.source)
+    for path in _visible_files(Path(settings.source).expanduser()):
+        if path not in paths.values():
+            logger.warning("Not reading %s, which is not named train, valid or test", path)
+    return read
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if p.is_file() and p.name[0] not in ".~")
+
+
+def _divide(conversations: list[Conversation], source: str) -> dict[str, list[Conversation]]:
+    """By a hash of the turns, so that copies stay together and none moves as the file grows.
+
+    Only a file so small that a split would be empty has its cuts moved.
+    """
+    places = [_place(conversation) for conversation in conversations]
+    usable = sorted({p for p, c in zip(places, conversations, strict=True) if len(c.turns) > 1})
+    require(
+        len(usable) >= len(SPLITS),
+        f"{source} has {len(usable)} different conversations of two turns or more; "
+        "at least 3 are needed to split it into train, valid and test",
+    )
+    valid_end = min(max(_HELD_OUT_SHARE, usable[0]), usable[-3])
+    first_left = next(place for place in usable if place > valid_end)
+    test_start = max(min(1 - _HELD_OUT_SHARE, usable[-1]), usable[usable.index(first_left) + 1])
+    divided: dict[str, list[Conversation]] = {name: [] for name in SPLITS}
+    for place, conversation in zip(places, conversations, strict=True):
+        name = "valid" if place <= valid_end else "test" if place >= test_start else "train"
+        divided[name].append(conversation)
+    return divided
+
+
+def _place(conversation: Conversation) -> float:
+    """A stable number between 0 and 1."""
+    text = "\n".join(turn.text for turn in conversation.turns).lower()
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()) / 2**48

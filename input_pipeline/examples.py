@@ -1,0 +1,103 @@
+"""Examples as tables of text numbers, and the token sequences that models read from them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Int
+
+from input_pipeline.ragged import Ragged
+from input_pipeline.settings import DataSettings
+from input_pipeline.split import EMPTY, Split
+
+NO_TURN = -1
+
+
+class Spans(NamedTuple):
+    """Stretches of the token array. A sequence is its spans, end to end."""
+
+    starts: Int[np.ndarray, "examples sequences spans"]
+    lengths: Int[np.ndarray, "examples sequences spans"]
+
+
+@dataclass(frozen=True)
+class Examples:
+    split: Split
+    tokens: Ragged  # of each text of the split, followed by EOS
+    limits: DataSettings
+    reply_tokens: int
+    topic_pieces: Int[np.ndarray, "topics topic_words"]
+    history: Int[np.ndarray, "examples history_turns"]  # newest first, then NO_TURN
+    document: Int[np.ndarray, " examples"]
+    reply: Int[np.ndarray, " examples"]
+    topic: Int[np.ndarray, " examples"]
+    conversation: Int[np.ndarray, " examples"]
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        turns: Int[np.ndarray, " examples"],
+        tokens: Ragged,
+        limits: DataSettings,
+        topic_pieces: Int[np.ndarray, "topics topic_words"],
+        turn_topics: Int[np.ndarray, " turns"],
+    ) -> Self:
+        """One example for each of `turns`, with that turn as the reply."""
+        texts, firsts = split.conversations.values, split.conversations.offsets
+        conversation = np.searchsorted(firsts, turns, side="right") - 1
+        earlier = turns[:, None] - 1 - np.arange(limits.history_turns)
+        history = np.where(earlier >= firsts[conversation, None], texts[earlier.clip(0)], NO_TURN)
+        documents = split.documents[turns]
+        if limits.document_as_turn:
+            rows = np.flatnonzero(documents != EMPTY)
+            oldest = (history[rows] != NO_TURN).sum(1).clip(max=limits.history_turns - 1)
+            history[rows, oldest] = documents[rows]
+        return cls(
+            split,
+            tokens,
+            limits,
+            limits.turn_tokens,
+            topic_pieces,
+            history,
+            documents,
+            texts[turns],
+            turn_topics[turns],
+            conversation,
+        )
+
+    def __len__(self) -> int:
+        return len(self.reply)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        columns = ("history", "document", "reply", "topic", "conversation")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def spans(self, channel: str) -> Spans:
+        """The sequences of one of `Batch`'s text channels."""
+        match channel:
+            case "turns":
+                return self._cut(self.history, self.limits.turn_tokens)
+            case "utterance":
+                return self._cut(self.history[:, :1], self.limits.turn_tokens)
+            case "document":
+                return self._cut(self.document[:, None], self.limits.document_tokens)
+            case "dialogue":
+                return self._joined(self.history[:, ::-1])
+            case "reply":
+                with_end = self.tokens.lengths[self.reply]
+                lengths = np.where(with_end - 1 > self.reply_tokens, self.reply_tokens, with_end)
+                return Spans(self.tokens.offsets[self.reply, None, None], lengths[:, None, None])
+        raise KeyError(channel)
+
+    def _cut(self, texts: Int[np.ndarray, "examples sequences"], limit: int) -> Spans:
+        """An empty text is read as its EOS alone, so that there is always something to attend to."""
+        lengths = (self.tokens.lengths[texts] - 1).clip(1, limit) * (texts != NO_TURN)
+        return Spans(self.tokens.offsets[texts][..., None], lengths[..., None])
+
+    def _joined(self, turns: Int[np.ndarray, "examples turns"]) -> Spans:
+        """One sequence, with EOS after each turn as the separator."""
+        words = self._cut(turns, self.limits.turn_tokens)
+        ends = Spans(self.tokens.offsets[turns + 1, None] - 1, (turns != NO_TURN)[..., None])
+        shape = (len(turns), 1, 2 * turns.shape[1])
+        return Spans(*(np.dstack(pair).reshape(shape) for pair in zip(words, ends, strict=True)))

@@ -1,0 +1,149 @@
+"""Examples laid out as arrays, for training and live requests alike.
+
+Tokens are packed end to end, so that dense layers do no work on padding. Two index arrays lead to
+and from the padded grid that attention needs.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from input_pipeline.examples import Examples
+from input_pipeline.ragged import concatenated_ranges
+from input_pipeline.tokenizer import PAD
+
+FILLER = -1  # in place of an example's number: a row with no tokens and no weight
+Tensor = Any  # a NumPy array on the host, a JAX array on the device
+
+
+class Text(NamedTuple):
+    """The sequences of one channel. An index past the end means "none"."""
+
+    ids: Int[Tensor, " tokens"]
+    positions: Int[Tensor, " tokens"]  # within the sequence
+    cells: Int[Tensor, " tokens"]  # where in the flattened grid each token belongs
+    grid: Int[Tensor, "rows *turns length"]  # which token each cell holds
+
+    @property
+    def real(self) -> Bool[Tensor, " tokens"]:
+        return self.cells < self.grid.size
+
+    @property
+    def mask(self) -> Bool[Tensor, "rows *turns length"]:
+        return self.grid < len(self.ids)
+
+    @property
+    def rows(self) -> Int[Tensor, " tokens"]:
+        """The row of each token; the last row for padding."""
+        return self.cells.clip(max=self.grid.size - 1) // (self.grid.size // len(self.grid))
+
+
+class Batch(NamedTuple):
+    """What a model does not read is None."""
+
+    examples: Int[Tensor, " rows"]
+    reply: Text = None  # type: ignore[assignment]
+    utterance: Text = None  # type: ignore[assignment]  # the newest turn
+    dialogue: Text = None  # type: ignore[assignment]  # the history as one sequence
+    turns: Text = None  # type: ignore[assignment]  # the history turn by turn, newest first
+    document: Text = None  # type: ignore[assignment]
+    topic_words: Int[Tensor, "rows topic_words"] = None
+
+
+class Room(NamedTuple):
+    """The static size of one channel."""
+
+    sequences: int  # of each row
+    length: int
+    tokens: int
+
+
+class Shape(NamedTuple):
+    """The static size of one device's share of a micro-batch."""
+
+    rows: int
+    rooms: dict[str, Room]
+    topic_words: bool
+
+
+def place(channel: str, lengths: Int[np.ndarray, "rows sequences"], lane: int) -> np.ndarray:
+    """Where each sequence starts among the packed tokens.
+
+    Turns are read by recurrent layers, which run along lanes of `lane` tokens side by side, so no
+    turn may cross from one lane to the next: they are placed by first fit, the longest first.
+    """
+    flat = lengths.ravel()
+    if channel != "turns":
+        return flat.cumsum() - flat
+    starts, used = np.zeros_like(flat), np.zeros_like(flat)
+    for turn in np.argsort(-flat, kind="stable")[: np.count_nonzero(flat)]:
+        first_fit = (used <= lane - flat[turn]).argmax()
+        starts[turn] = first_fit * lane + used[first_fit]
+        used[first_fit] += flat[turn]
+    return starts
+
+
+def tokens_needed(channel: str, lengths: Int[np.ndarray, "rows sequences"], lane: int) -> int:
+    return int((place(channel, lengths, lane) + lengths.ravel()).max(initial=0))
+
+
+def lay_out(
+    examples: Examples, numbers: Int[np.ndarray, " rows*devices"], shape: Shape
+) -> Iterator[Batch]:
+    """The examples as one batch, or as several in the rare case that their tokens overflow it.
+
+    Examples are dealt to the devices in turn. Each device's share is laid out on its own, and the
+    shares are joined along the first axis of every array.
+    """
+    dealt = numbers.reshape(shape.rows, -1).T
+    try:
+        shares = [_share(examples, share, shape) for share in dealt]
+    except OverflowError:
+        real = numbers != FILLER
+        if real.sum() == 1:
+            raise
+        first_half = real.cumsum() <= real.sum() // 2
+        for half in (first_half, ~first_half):
+            yield from lay_out(examples, np.where(half, numbers, FILLER), shape)
+    else:
+        yield _join(shares)
+
+
+def _share(examples: Examples, numbers: Int[np.ndarray, " rows"], shape: Shape) -> Batch:
+    chosen, real = examples[numbers], numbers != FILLER
+    texts = {name: _text(chosen, real, name, room) for name, room in shape.rooms.items()}
+    topic_words = chosen.topic_pieces[chosen.topic] if shape.topic_words else None
+    return Batch(numbers.astype(np.int32), **texts, topic_words=topic_words)
+
+
+def _text(examples: Examples, real: Bool[np.ndarray, " rows"], channel: str, room: Room) -> Text:
+    starts, spans = (part[:, : room.sequences] for part in examples.spans(channel))
+    spans = spans * real[:, None, None]
+    lengths = spans.sum(-1).ravel()
+    slots = concatenated_ranges(place(channel, lengths, room.length), lengths)
+    if slots.max(initial=0) >= room.tokens:
+        raise OverflowError(channel)
+    cells = concatenated_ranges(np.arange(len(lengths)) * room.length, lengths)
+    ids = examples.tokens.values[concatenated_ranges(starts.ravel(), spans.ravel())]
+
+    def scatter(values: np.ndarray, at: np.ndarray, size: int, padding: int) -> np.ndarray:
+        result = np.full(size, padding, np.int32)
+        result[at] = values
+        return result
+
+    grid_size = len(lengths) * room.length
+    grid = scatter(slots, cells, grid_size, room.tokens).reshape(len(real), -1, room.length)
+    return Text(
+        ids=scatter(ids, slots, room.tokens, PAD),
+        positions=scatter(cells % room.length, slots, room.tokens, 0),
+        cells=scatter(cells, slots, room.tokens, grid_size),
+        grid=grid if channel == "turns" else grid[:, 0],
+    )
+
+
+def _join(shares: list[Any]) -> Any:
+    if isinstance(shares[0], tuple):
+        return type(shares[0])(*(_join(list(parts)) for parts in zip(*shares, strict=True)))
+    return None if shares[0] is None else np.concatenate(shares)

@@ -1,0 +1,129 @@
+"""Which examples make batch n: a pure function of the examples, the seed and n.
+
+A batch is a few micro-batches drawn at random, each from one group of examples of like size. So it
+mixes long and short ones, as a shuffled batch does, while each part is padded little.
+"""
+
+import math
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from input_pipeline.examples import Examples
+from input_pipeline.grouping import Cost, group_by_size
+from input_pipeline.layout import FILLER, Batch, Room, Shape, lay_out, tokens_needed
+
+_MICRO_BATCHES_PER_SHAPE = 16  # with fewer, compiling a shape takes longer than it saves
+_SAMPLED_SHARES = 48  # the fullest sets the room for tokens; about one in 48 will overflow it
+_LENGTH_STEP, _TOKEN_STEP, _DOCUMENT_STEP = 4, 16, 128
+
+
+class MicroBatch(NamedTuple):
+    group: int
+    numbers: Int[np.ndarray, " size"]  # FILLER where a group runs out
+
+
+class Plan:
+    def __init__(
+        self,
+        examples: Examples,
+        reads: Collection[str],
+        cost: Cost,
+        *,
+        micro_batch_size: int,
+        micro_batches: int = 1,
+        max_shapes: int,
+        devices: int = 1,
+        seed: int = 0,
+    ) -> None:
+        self.examples, self.size, self.micro_batches = examples, micro_batch_size, micro_batches
+        self.devices, self.seed = devices, seed
+        self._epoch = lru_cache(maxsize=2)(self._shuffle)
+        self._lengths = {name: examples.spans(name).lengths.sum(-1) for name in _channels(reads)}
+
+        sizes = {name: lengths.max(1) for name, lengths in self._lengths.items()}
+        if "turns" in reads:
+            sizes["depth"] = np.count_nonzero(self._lengths["turns"], axis=1)
+        affordable = len(examples) // (self.size * _MICRO_BATCHES_PER_SHAPE)
+        groups = group_by_size(sizes, cost, self.size, min(max_shapes, affordable))
+        tokens = sum(lengths.sum(1) for lengths in self._lengths.values())
+        self._groups = [group[np.argsort(tokens[group], kind="stable")] for group in groups]
+        self.shapes = [self._shape(group, "topic_words" in reads) for group in self._groups]
+        self.steps_per_epoch = math.ceil(len(self._epoch(0)) / micro_batches)
+
+    def batch(self, step: int) -> list[MicroBatch]:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        return self._epoch(epoch)[index * self.micro_batches : (index + 1) * self.micro_batches]
+
+    def lay_out(self, step: int) -> list[Batch]:
+        return [
+            batch
+            for group, numbers in self.batch(step)
+            for batch in lay_out(self.examples, self._fill(numbers), self.shapes[group])
+        ]
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Every example once."""
+        return (batch for step in range(self.steps_per_epoch) for batch in self.lay_out(step))
+
+    def _shuffle(self, epoch: int) -> list[MicroBatch]:
+        random = np.random.default_rng([self.seed, epoch])
+        parts = [
+            MicroBatch(index, numbers)
+            for index, group in enumerate(self._groups)
+            for numbers in self._deal(group, random)
+        ]
+        return [parts[index] for index in random.permutation(len(parts))]
+
+    def _deal(self, group: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Each micro-batch takes one example from each stratum of size, so all are equally full."""
+        strata = np.pad(group, (-len(group) % self.size, 0), constant_values=FILLER)
+        return random.permuted(strata.reshape(self.size, -1), axis=1).T
+
+    def _fill(self, numbers: np.ndarray) -> np.ndarray:
+        return np.pad(numbers, (0, -self.size % self.devices), constant_values=FILLER)
+
+    def _shape(self, group: np.ndarray, topic_words: bool) -> Shape:
+        rows, random = math.ceil(self.size / self.devices), np.random.default_rng(0)
+        shares: list[np.ndarray] = []
+        while len(shares) < _SAMPLED_SHARES:
+            for numbers in self._deal(group, random)[:_SAMPLED_SHARES]:
+                shares.extend(self._fill(numbers).reshape(rows, -1).T)
+
+        def room(channel: str, lengths: np.ndarray) -> Room:
+            sequences = int(np.count_nonzero(lengths[group], axis=1).max())
+            length = _round_up(lengths[group].max(), _LENGTH_STEP)
+            sample = (lengths[share[share != FILLER]] for share in shares[:_SAMPLED_SHARES])
+            tokens = max(sequences * length, *(tokens_needed(channel, x, length) for x in sample))
+            step = length if channel == "turns" else _TOKEN_STEP
+            return Room(sequences, length, _round_up(tokens, step))
+
+        return Shape(rows, {name: room(name, x) for name, x in self._lengths.items()}, topic_words)
+
+
+def live_batch(examples: Examples, reads: Collection[str]) -> Batch:
+    """A few examples in a shape that stays the same as a conversation grows."""
+    limits, rows = examples.limits, 1 << (len(examples) - 1).bit_length()
+    document = _round_up(examples.spans("document").lengths.max(), _DOCUMENT_STEP)
+    grids = {
+        "utterance": (1, limits.turn_tokens),
+        "dialogue": (1, limits.history_turns * (limits.turn_tokens + 1)),
+        "turns": (limits.history_turns, limits.turn_tokens),
+        "document": (1, min(document, limits.document_tokens)),
+        "reply": (1, examples.reply_tokens + 1),
+    }
+    rooms = {name: Room(*grids[name], rows * math.prod(grids[name])) for name in _channels(reads)}
+    numbers = np.where(np.arange(rows) < len(examples), np.arange(rows), FILLER)
+    (batch,) = lay_out(examples, numbers, Shape(rows, rooms, "topic_words" in reads))
+    return batch
+
+
+def _channels(reads: Collection[str]) -> list[str]:
+    return [name for name in reads if name != "topic_words"]
+
+
+def _round_up(size: int, step: int) -> int:
+    return math.ceil(size / step) * step

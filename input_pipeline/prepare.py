@@ -1,0 +1,107 @@
+"""Prepares a corpus in cached stages: text, tokenizer, topics, tokens.
+
+Each stage is named by the content of its inputs, so nothing is ever served stale.
+"""
+
+import logging
+import random
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline import corpora
+from input_pipeline.cache import cache_folder, cached, content_digest, digest
+from input_pipeline.conversation import SPLITS
+from input_pipeline.encoder import Encoder
+from input_pipeline.errors import require
+from input_pipeline.examples import Examples
+from input_pipeline.files import read_lines
+from input_pipeline.ragged import Ragged, open_array
+from input_pipeline.settings import DataSettings, TopicSettings
+from input_pipeline.split import Split
+from input_pipeline.tokenizer import Tokenizer, train_tokenizer
+from input_pipeline.topics import Topics, fit_topics
+
+logger = logging.getLogger(__name__)
+
+_TOPIC_DOCUMENTS = 100_000
+
+
+class PreparedCorpus:
+    def __init__(self, settings: DataSettings) -> None:
+        self.settings, self._cache = settings, cache_folder(settings.dir)
+        self.key = corpora.fingerprint(settings)
+
+        def build(folder: Path) -> None:
+            logger.info("Reading %s", settings.source or settings.corpus)
+            with corpora.read(settings, folder) as splits:
+                for name, conversations in splits.items():
+                    Split.of(conversations).save(folder / name)
+
+        folder = self._stage("text", build)
+        self.splits = {n: Split.open(folder / n) for n in SPLITS if (folder / n).exists()}
+
+    def split(self, name: str) -> Split:
+        origin = self.settings.source or self.settings.corpus
+        require(name in self.splits, f"{origin} has no {name} split, only {', '.join(self.splits)}")
+        require(
+            len(self.splits[name].reply_turns),
+            f"the {name} split of {origin} has no conversation of two turns or more",
+        )
+        return self.splits[name]
+
+    def encoder(self, topics: TopicSettings | None) -> Encoder:
+        """Learnt from the training split, with topics if there are settings for them."""
+        tokenizer = self._tokenizer()
+        return Encoder(self.settings, tokenizer, topics and self._topics(topics, tokenizer))
+
+    def examples(self, name: str, encoder: Encoder) -> Examples:
+        split, topics = self.split(name), encoder.topics
+
+        def build(folder: Path) -> None:
+            tokens, turn_topics = encoder.encode(split)
+            tokens.save(folder / "tokens")
+            np.save(folder / "topics.npy", turn_topics)
+
+        folder = self._stage("tokens", build, name, encoder.tokenizer.model, topics and topics.key)
+        tokens, turn_topics = Ragged.open(folder / "tokens"), open_array(folder / "topics.npy")
+        return encoder.examples(split, split.reply_turns, tokens, turn_topics)
+
+    def _tokenizer(self) -> Tokenizer:
+        def build(folder: Path) -> None:
+            split = self.split("train")
+            logger.info("Learning the vocabulary")
+            (folder / "model").write_bytes(train_tokenizer(split, self.settings.vocab_size).model)
+
+        folder = self._stage("tokenizer", build, self.settings.vocab_size)
+        return Tokenizer((folder / "model").read_bytes())
+
+    def _topics(self, settings: TopicSettings, tokenizer: Tokenizer) -> Topics:
+        source = Path(settings.source).expanduser() if settings.source else None
+
+        def build(folder: Path) -> None:
+            logger.info("Learning topics from %s", source or "the training split")
+            if source:
+                documents = _sample(line for _, line in read_lines(source, self.settings.encoding))
+            else:
+                documents = _sample(map(" ".join, self.split("train").transcripts()))
+            fit_topics(documents, tokenizer, settings).save(folder / "topics.npz")
+
+        inputs = vars(settings) | {"source": source and content_digest(source)}
+        return Topics.open(self._stage("topics", build, tokenizer.model, inputs) / "topics.npz")
+
+    def _stage(self, name: str, build: Callable[[Path], object], *inputs: object) -> Path:
+        corpus = self._cache / f"{self.settings.corpus}-{self.key}"
+        return cached(corpus / f"{name}-{digest(*inputs)}", build)
+
+
+def _sample(documents: Iterable[str]) -> list[str]:
+    """A seeded reservoir sample."""
+    sample, generator = [], random.Random(0)
+    for seen, document in enumerate(documents):
+        if seen < _TOPIC_DOCUMENTS:
+            sample.append(document)
+        elif (slot := generator.randint(0, seen)) < _TOPIC_DOCUMENTS:
+            sample[slot] = document
+    return sample

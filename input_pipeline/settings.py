@@ -1,0 +1,60 @@
+"""The `data` and `topics` sections of a config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from input_pipeline.errors import require
+from input_pipeline.files import require_encoding
+
+PUBLIC_CORPORA = ("cmu_dog", "dailydialog", "empathetic_dialogues", "personachat")
+CORPORA = (*PUBLIC_CORPORA, "custom", "demo")
+
+
+def require_at_least(least: float, section: str, settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        require(value >= least, f"{section}.{name} must be at least {least}, not {value}")
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    corpus: str = "custom"
+    source: str = ""  # a local archive, folder or file in place of the download
+    dir: str = ""  # where prepared data is cached; the user's cache folder if empty
+    encoding: str = "utf-8"  # of your own files, unless they start with a byte-order mark
+    columns: str = ""  # unusual headers of a table, as "conversation=Ticket,text=Note"
+    vocab_size: int = 8000  # an upper bound: a small corpus has fewer pieces
+    history_turns: int = 4
+    turn_tokens: int = 50
+    document_tokens: int = 640
+    document_as_turn: bool = False  # pinned before the history, for a model that reads none
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "data", self, "history_turns", "turn_tokens", "document_tokens")
+        require_at_least(300, "data", self, "vocab_size")  # 256 pieces stand for bytes
+        require(self.corpus in CORPORA, f"no corpus {self.corpus!r}; choose from {', '.join(CORPORA)}")
+        require(not self.source or self.corpus != "demo", "the demo corpus takes no data.source")
+        require_encoding(self.encoding)
+
+    @property
+    def source_path(self) -> Path | None:
+        return Path(self.source).expanduser() if self.source else None
+
+    @property
+    def lower_case(self) -> bool:
+        """The papers' corpora are lower-cased; the user's own keeps its case."""
+        return self.corpus != "custom"
+
+
+@dataclass(frozen=True)
+class TopicSettings:
+    source: str = ""  # text with one document a line; the training split if empty
+    count: int = 150
+    words: int = 100
+    stop_words: int = 1000  # this many of the most frequent words are removed
+    passes: int = 8
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "topics", self, "count", "words", "passes")
+        require_at_least(0, "topics", self, "stop_words", "seed")

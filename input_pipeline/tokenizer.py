@@ -1,0 +1,94 @@
+"""A SentencePiece unigram model with byte fallback, so that no word is unknown."""
+
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import sentencepiece
+
+from input_pipeline.errors import require
+from input_pipeline.ragged import Ragged
+from input_pipeline.split import Split
+
+PAD, BOS, EOS, UNK = 0, 1, 2, 3
+_RESERVED_PIECES = 4 + 256  # the ids above, and one for each byte
+_SAMPLE_BYTES = 10_000_000
+_SENTENCE_CHARACTERS = 1000  # at four bytes each, under the length at which the trainer drops one
+
+
+class Tokenizer:
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    def __len__(self) -> int:
+        return self._processor.get_piece_size()
+
+    def encode(self, texts: Iterable[str]) -> Ragged:
+        """The ids of each text, followed by EOS."""
+
+        def encoded(texts: Iterator[str]) -> Iterator[list[int]]:
+            while chunk := list(itertools.islice(texts, 4096)):
+                yield from self._processor.encode(chunk, add_eos=True)
+
+        return Ragged.of(encoded(iter(texts)), "i")
+
+    def decode(self, ids: Sequence[int] | np.ndarray) -> str:
+        """PAD, BOS and EOS leave no trace."""
+        return self._processor.decode(np.asarray(ids).tolist())
+
+    def whole_piece(self, word: str) -> int | None:
+        """The id of the one piece that spells a lower-case word, in either case, if there is one."""
+        # Scripts that are written without spaces have no piece with the word-start mark.
+        bare = [] if word.isascii() or len(word) > 1 else [word]
+        spellings = [*bare, f"▁{word}", f"▁{word.capitalize()}"]
+        return next((i for i in self._processor.piece_to_id(spellings) if i != UNK), None)
+
+
+def train_tokenizer(split: Split, vocab_size: int) -> Tokenizer:
+    sentences = _sample_sentences(split)
+    require(sentences, "the training split holds no text")
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences),
+        model_writer=model,
+        vocab_size=vocab_size,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        character_coverage=_affordable_coverage(sentences, vocab_size),
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        pad_id=PAD,
+        bos_id=BOS,
+        eos_id=EOS,
+        unk_id=UNK,
+        num_threads=4,  # fixed, because the ids depend on it
+        minloglevel=2,
+    )
+    return Tokenizer(model.getvalue())
+
+
+def _sample_sentences(split: Split) -> list[str]:
+    # Sampled here because SentencePiece's own sampling differs from process to process.
+    order = np.random.default_rng(0).permutation(len(split.texts))
+    count = np.searchsorted(split.texts.lengths[order].cumsum(), _SAMPLE_BYTES) + 1
+    return [
+        text[start : start + _SENTENCE_CHARACTERS]
+        for text in map(split.text, order[:count])
+        if text.strip()
+        for start in range(0, len(text), _SENTENCE_CHARACTERS)
+    ]
+
+
+def _affordable_coverage(sentences: list[str], vocab_size: int) -> float:
+    """The share of the text whose characters get a piece: Chinese has more than may fit."""
+    counts = sorted(Counter(itertools.chain.from_iterable(sentences)).values(), reverse=True)
+    room = (vocab_size - _RESERVED_PIECES) * 9 // 10
+    coverage = min(0.9995, sum(counts[:room]) / sum(counts))
+    require(
+        coverage >= 0.98,  # the least that SentencePiece accepts
+        f"data.vocab_size={vocab_size} is too small for a text of {len(counts)} characters",
+    )
+    return coverage
