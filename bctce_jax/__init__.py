@@ -1,0 +1,1 @@
+"""The models of Cai et al., "A Bichannel Transformer with Context Encoding" (BCTCE)."""

@@ -1,0 +1,1 @@
+"""The models of Sun and Ding, "Neural Network With Hierarchical Attention Mechanism" (HAT)."""

@@ -1,0 +1,62 @@
+"""Multi-head attention between packed texts."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Bool, Float, Int
+
+from dialogue_jax.layers.basic import Dense
+from dialogue_jax.layers.dot_product import attend, scores
+from dialogue_jax.layers.packing import pack, pad
+from input_pipeline.layout import Text
+
+
+class Source(NamedTuple):
+    """What is attended to, already projected."""
+
+    keys: Float[Array, "rows heads length depth"]
+    values: Float[Array, "rows heads length depth"]
+    mask: Bool[Array, "rows #queries length"]
+
+    def causal(self) -> Self:
+        return self._replace(mask=self.mask & jnp.tri(self.mask.shape[-1], dtype=bool))
+
+    def write(self, position: Int[Array, ""], new: Self) -> Self:
+        """As a decoding cache, with one more position filled."""
+        pairs = zip(self, new, strict=True)
+        return type(self)(*(jax.lax.dynamic_update_slice_in_dim(*p, position, 2) for p in pairs))
+
+
+class MultiHeadAttention(nn.Module):
+    width: int
+    heads: int
+
+    def setup(self) -> None:
+        self.query, self.value, self.out = (Dense(self.width) for _ in range(3))
+        self.key = Dense(self.width, use_bias=False)  # softmax would cancel a bias
+
+    def source(self, x: Float[Array, "tokens width"], text: Text) -> Source:
+        keys, values = self._split(self.key(x), text), self._split(self.value(x), text)
+        return Source(keys, values, text.mask[:, None])
+
+    def __call__(
+        self, x: Float[Array, "tokens width"], text: Text, source: Source | None = None
+    ) -> Float[Array, "tokens width"]:
+        """With no source, the text attends to itself."""
+        heads = attend(self._split(self.query(x), text), *(source or self.source(x, text)))
+        return self.out(pack(heads.swapaxes(1, 2), text).reshape(x.shape))
+
+    def log_weights(
+        self, x: Float[Array, "tokens width"], text: Text, source: Source
+    ) -> Float[Array, "tokens length"]:
+        """The log of the attention weights, averaged over the heads."""
+        logits = scores(self._split(self.query(x), text), source.keys, source.mask)
+        by_head = nn.log_softmax(pack(logits.swapaxes(1, 2), text))
+        return nn.logsumexp(by_head, axis=1) - jnp.log(self.heads)
+
+    def _split(
+        self, x: Float[Array, "tokens width"], text: Text
+    ) -> Float[Array, "rows heads length depth"]:
+        return pad(x.reshape(len(x), self.heads, -1), text).swapaxes(1, 2)

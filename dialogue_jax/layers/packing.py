@@ -1,0 +1,52 @@
+"""Moves between a text's packed tokens, for dense layers, and its padded grid, for attention."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, Shaped
+
+from input_pipeline.layout import Text
+from input_pipeline.tokenizer import BOS
+
+
+def pad(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "rows ..."]:
+    return _move(x, text.grid.ravel(), text.cells).reshape(*text.grid.shape, *x.shape[1:])
+
+
+def pack(x: Shaped[Array, "rows ..."], text: Text) -> Shaped[Array, "tokens ..."]:
+    return _move(x.reshape(text.grid.size, *x.shape[text.grid.ndim :]), text.cells, text.grid.ravel())
+
+
+@jax.custom_vjp
+def _move(x: Array, index: Array, inverse: Array) -> Array:
+    return jnp.take(x, index, axis=0, mode="fill", fill_value=0)
+
+
+# The gradient of a gather is a slow scatter, but that of a permutation is its inverse.
+_move.defvjp(
+    lambda x, index, inverse: (_move(x, index, inverse), (inverse, index)),
+    lambda indices, gradient: (_move(gradient, *indices), None, None),
+)
+
+
+def join(first: Text, second: Text) -> Text:
+    """Each row of `first` followed by that of `second`, their tokens likewise."""
+    tokens, (rows, left), right = len(first.ids), first.grid.shape, second.grid.shape[1]
+    no_token, no_cell = tokens + len(second.ids), rows * (left + right)
+    cells = (first.cells + first.rows * right, second.cells + (second.rows + 1) * left)
+    return Text(
+        ids=jnp.concatenate([first.ids, second.ids]),
+        positions=jnp.concatenate([first.positions, second.positions + first.mask.sum(1)[second.rows]]),
+        cells=jnp.where(jnp.concatenate([first.real, second.real]), jnp.concatenate(cells), no_cell),
+        grid=jnp.hstack([jnp.where(first.mask, first.grid, no_token), second.grid + tokens]),
+    )
+
+
+def shift_right(reply: Text) -> Text:
+    """What the decoder reads to predict each token: the one before it."""
+    return reply._replace(ids=jnp.where(reply.positions == 0, BOS, jnp.roll(reply.ids, 1)))
+
+
+def one_step(ids: Int[Array, "rows hypotheses"], position: Int[Array, ""]) -> Text:
+    """A decoding step as a text, in which the hypotheses of a row are its tokens."""
+    cells = jnp.arange(ids.size)
+    return Text(ids.ravel(), jnp.full(ids.size, position), cells, cells.reshape(ids.shape))

@@ -1,0 +1,56 @@
+"""The interface through which one trainer, one decoder and one evaluator serve every model."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from dialogue_jax.layers.packing import shift_right
+from dialogue_jax.layers.prediction import Prediction
+from input_pipeline.grouping import Sizes
+from input_pipeline.layout import Batch, Text
+
+Memory = Any  # a pytree that stays the same while a reply is written
+State = Any  # a pytree whose arrays all start with the axes (rows, hypotheses)
+
+
+class DialogueModel(nn.Module):
+    """Dropout is on when `apply` is given a "dropout" key."""
+
+    vocab_size: int
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The fields of `Batch` that `encode` uses."""
+        raise NotImplementedError
+
+    def encode(self, batch: Batch) -> Memory:
+        raise NotImplementedError
+
+    def teacher_force(self, memory: Memory, previous: Text) -> Prediction:
+        """The token that follows each of `previous`."""
+        raise NotImplementedError
+
+    def initial_state(self, memory: Memory, hypotheses: int, steps: int) -> State:
+        raise NotImplementedError
+
+    def step(
+        self,
+        memory: Memory,
+        state: State,
+        previous: Int[Array, "rows hypotheses"],
+        position: Int[Array, ""],
+    ) -> tuple[Prediction, State]:
+        """The next token of each hypothesis, row after row."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def cost(self, sizes: Sizes) -> Any:
+        """In proportion to the time that an example padded to these sizes takes."""
+        return sum(sizes.values())
+
+    def __call__(self, batch: Batch) -> Float[Array, " tokens"]:
+        """The log-probability of each token of the replies, and zero for padding."""
+        prediction = self.teacher_force(self.encode(batch), shift_right(batch.reply))
+        return jnp.where(batch.reply.real, prediction.log_prob(batch.reply.ids), 0)
