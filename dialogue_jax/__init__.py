@@ -1,0 +1,35 @@
+"""Train, evaluate and talk to dialogue models.
+
+>>> dialogue_jax.train("bctce:demo,tiny,copy", "runs/demo")
+>>> dialogue_jax.load("runs/demo").reply(["where is it from ?"], document="it comes from ...")
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from input_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from dialogue_jax.config import get_config
+    from dialogue_jax.evaluation.evaluate import evaluate
+    from dialogue_jax.metrics.scores import score
+    from dialogue_jax.responder import Responder, load
+    from dialogue_jax.training.loop import train
+
+__all__ = ["InputError", "Responder", "evaluate", "get_config", "load", "score", "train"]
+
+# Imported on first use, so that `--help` and `score` do not wait for JAX.
+_HOMES = {
+    "get_config": "config",
+    "evaluate": "evaluation.evaluate",
+    "score": "metrics.scores",
+    "Responder": "responder",
+    "load": "responder",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

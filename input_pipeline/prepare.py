@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Bool
 
 from input_pipeline import corpora
 from input_pipeline.cache import cache_folder, cached, content_digest, digest
@@ -67,6 +68,16 @@ class PreparedCorpus:
         folder = self._stage("tokens", build, name, encoder.tokenizer.model, topics and topics.key)
         tokens, turn_topics = Ragged.open(folder / "tokens"), open_array(folder / "topics.npy")
         return encoder.examples(split, split.reply_turns, tokens, turn_topics)
+
+    def leaked(self, name: str) -> Bool[np.ndarray, " conversations"]:
+        """Which conversations of a split resemble one in the training split."""
+
+        def build(folder: Path) -> None:
+            from input_pipeline.leakage import leaked
+
+            np.save(folder / "leaked.npy", leaked(self.splits[name], self.split("train")))
+
+        return np.load(self._stage("leakage", build, name) / "leaked.npy")
 
     def _tokenizer(self) -> Tokenizer:
         def build(folder: Path) -> None:

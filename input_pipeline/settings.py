@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from input_pipeline.errors import require
+from input_pipeline.errors import require, require_known
 from input_pipeline.files import require_encoding
 
 PUBLIC_CORPORA = ("cmu_dog", "dailydialog", "empathetic_dialogues", "personachat")
@@ -32,7 +32,7 @@ class DataSettings:
     def __post_init__(self) -> None:
         require_at_least(1, "data", self, "history_turns", "turn_tokens", "document_tokens")
         require_at_least(300, "data", self, "vocab_size")  # 256 pieces stand for bytes
-        require(self.corpus in CORPORA, f"no corpus {self.corpus!r}; choose from {', '.join(CORPORA)}")
+        require_known("corpus", self.corpus, CORPORA)
         require(not self.source or self.corpus != "demo", "the demo corpus takes no data.source")
         require_encoding(self.encoding)
 

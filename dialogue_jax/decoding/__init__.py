@@ -1,0 +1,1 @@
+"""Greedy, beam and sampled decoding, as one compiled loop."""

@@ -27,16 +27,19 @@ class _Use(NamedTuple):
     x: jax.ShapeDtypeStruct
 
 
-_enclosing_loop: ContextVar[Callable[[_Use], Slot] | None] = ContextVar("loop", default=None)
+# Gives a use its slot, and its constant cut off from the gradient. That cut is made outside the
+# loops: made inside, the constant would be saved again at every step.
+Provider = Callable[[_Use], tuple[PyTree, Slot]]
+_enclosing_loop: ContextVar[Provider | None] = ContextVar("loop", default=None)
 
 
 def reusing(function: Function, constant: PyTree, x: Array) -> Array:
     """function(constant, x), where `constant` is made outside the loops, or is part of their xs."""
-    slot_for = _enclosing_loop.get()
-    if slot_for is None:
+    provide = _enclosing_loop.get()
+    if provide is None:
         return function(constant, x)
-    slot = slot_for(_Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype)))
-    return _report(function, jax.lax.stop_gradient(constant), slot, x)
+    use = _Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype))
+    return _report(function, *provide(use), x)
 
 
 def scan(
@@ -47,44 +50,47 @@ def scan(
     reverse: bool = False,
 ) -> tuple[Any, Any]:
     """`lax.scan` over a step that calls the layers of `module`."""
-    first = jax.tree.map(lambda x: x[0], xs)
     if module.is_initializing():
-        step(carry, first)  # Flax cannot create parameters inside a loop
-    slot_for = _enclosing_loop.get() or _collect
-    slots = [slot_for(use) for use in _uses_over_all_steps(step, carry, first, xs)]
+        step(carry, jax.tree.map(lambda x: x[0], xs))  # Flax cannot create parameters in a loop
+    uses, stepped = _trace_uses(step, carry, xs)
+    provided = list(map(_enclosing_loop.get() or _collect, uses))
+    per_step = jax.tree.map(lambda is_xs, part: part if is_xs else None, stepped, provided)
 
-    def body(carry: PyTree, inputs: tuple[PyTree, list[Slot]]) -> tuple[Any, Any]:
-        unused = iter(inputs[1])
-        with _inside_loop(lambda _: next(unused)):
-            return step(carry, inputs[0])
+    def body(carry: PyTree, inputs: tuple[PyTree, PyTree]) -> tuple[Any, Any]:
+        x, now = inputs
+        parts = iter(jax.tree.map(lambda is_xs, a, b: b if is_xs else a, stepped, provided, now))
+        with _inside_loop(lambda _: next(parts)):
+            return step(carry, x)
 
-    return jax.lax.scan(body, carry, (xs, slots), reverse=reverse)
+    return jax.lax.scan(body, carry, (xs, per_step), reverse=reverse)
 
 
-def _uses_over_all_steps(step: Callable, carry: PyTree, first: PyTree, xs: PyTree) -> list[_Use]:
-    """Found by tracing one step abstractly."""
-    uses, length = [], len(jax.tree.leaves(xs)[0])
+def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], PyTree]:
+    """Each use over all the steps, and which parts of its constant and slot go step by step."""
+    uses, stepped, length = [], [], len(jax.tree.leaves(xs)[0])
 
     def trace(carry: PyTree, x: PyTree) -> None:
         whole = dict(zip(map(id, jax.tree.leaves(x)), jax.tree.leaves(xs), strict=True))
 
-        def note(use: _Use) -> Slot:
-            axes = jax.tree.map(lambda part: 0 if id(part) in whole else None, use.constant)
+        def note(use: _Use) -> tuple[PyTree, Slot]:
+            is_xs = jax.tree.map(lambda part: id(part) in whole, use.constant)
+            axes = jax.tree.map(lambda sliced: 0 if sliced else None, is_xs)
             constant = jax.tree.map(lambda part: whole.get(id(part), part), use.constant)
             stacked = jax.ShapeDtypeStruct((length, *use.x.shape), use.x.dtype)
             uses.append(_Use(jax.vmap(use.function, (axes, 0)), constant, stacked))
-            return _zeros(*use)
+            stepped.append((is_xs, True))
+            return use.constant, _zeros(*use)
 
         with _inside_loop(note):
             step(carry, x)
 
-    jax.eval_shape(trace, carry, first)
-    return uses
+    jax.eval_shape(trace, carry, jax.tree.map(lambda x: x[0], xs))
+    return uses, stepped
 
 
 @contextlib.contextmanager
-def _inside_loop(slot_for: Callable[[_Use], Slot]) -> Iterator[None]:
-    token = _enclosing_loop.set(slot_for)
+def _inside_loop(provide: Provider) -> Iterator[None]:
+    token = _enclosing_loop.set(provide)
     try:
         yield
     finally:
@@ -95,8 +101,8 @@ def _zeros(function: Function, constant: PyTree, x: jax.ShapeDtypeStruct) -> Slo
     return jnp.zeros_like(x), jnp.zeros_like(jax.eval_shape(function, constant, x))
 
 
-def _collect(use: _Use) -> Slot:
-    """A slot that turns what the steps report into the gradient of the constant."""
+def _collect(use: _Use) -> tuple[PyTree, Slot]:
+    """Outside all loops: a slot that turns what the steps report into the gradient of the constant."""
 
     def backward(constant: PyTree, reported: Slot) -> tuple[PyTree]:
         x, gradient = reported
@@ -104,7 +110,7 @@ def _collect(use: _Use) -> Slot:
 
     slot = jax.custom_vjp(lambda constant: _zeros(use.function, constant, use.x))
     slot.defvjp(lambda constant: (slot(constant), constant), backward)
-    return slot(use.constant)
+    return jax.lax.stop_gradient(use.constant), slot(use.constant)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

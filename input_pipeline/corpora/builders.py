@@ -1,6 +1,8 @@
 """TFDS builders of the public corpora. Importing this module registers them for `tfds.load`."""
 
+import contextlib
 import hashlib
+import io
 import shutil
 import tarfile
 import tempfile
@@ -119,7 +121,9 @@ class Personachat(ConversationBuilder):
 def splits(corpus: str, source: Path | None, folder: Path) -> Splits:
     """Builds the dataset in `folder`, and streams its conversations."""
     builder = tfds.builder_cls(corpus)(source=source, data_dir=folder)
-    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints its progress
+        offline = tfds.download.DownloadConfig(try_download_gcs=False)
+        builder.download_and_prepare(download_config=offline)
 
     def conversations(split: str) -> Iterator[Conversation]:
         for record in builder.as_dataset(split).as_numpy_iterator():

@@ -1,0 +1,71 @@
+"""What depends on the machine: precision, memory, the compilation cache and the devices."""
+
+import ctypes
+import platform
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from input_pipeline.cache import cache_folder
+
+DEVICES = "devices"  # the one axis of the mesh
+WHOLE, SPLIT = PartitionSpec(), PartitionSpec(DEVICES)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+@cache
+def set_up() -> None:
+    """Keeps compiled programs between processes, and freed memory between steps."""
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default glibc unmaps each step's scratch memory, and the next step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def compute_dtype(precision: str) -> jnp.dtype:
+    if precision == "auto":
+        precision = "bfloat16" if _bfloat16_is_fast() else "float32"
+    return jnp.dtype(precision)
+
+
+def _bfloat16_is_fast() -> bool:
+    device, cpuinfo = jax.local_devices()[0], Path("/proc/cpuinfo")
+    if device.platform == "cpu":
+        has_instructions = cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        return has_instructions and jax.__version_info__ >= (0, 12)
+    capability = str(getattr(device, "compute_capability", ""))
+    return not capability.startswith(("5.", "6.", "7."))  # NVIDIA has had it since 8.0
+
+
+def cast_kernels(params: PyTree, dtype: jnp.dtype) -> PyTree:
+    """The weights to compute with. Embeddings, biases and norms stay in float32."""
+    return jax.tree.map_with_path(lambda p, x: x.astype(dtype) if p[-1].key == "kernel" else x, params)
+
+
+def mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), (DEVICES,))
+
+
+def replicated() -> NamedSharding:
+    return NamedSharding(mesh(), WHOLE)
+
+
+def on_each_device(function: Callable, inputs: Any, outputs: Any, **jit_options: Any) -> Callable:
+    """Compiles a function of one device's share. Each input and output is WHOLE or SPLIT."""
+    # Unchecked, or JAX would sum the gradients of whole inputs over the devices by itself.
+    local = jax.shard_map(function, mesh=mesh(), in_specs=inputs, out_specs=outputs, check_vma=False)
+    return jax.jit(local, **jit_options)

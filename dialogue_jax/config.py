@@ -1,0 +1,81 @@
+"""Configs: presets by name, the user's own files, and overrides."""
+
+import ast
+import dataclasses
+import runpy
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from dialogue_jax import registry
+from dialogue_jax.settings import Settings
+from input_pipeline.errors import InputError, require, require_known
+
+Changes = Mapping[str, Any]  # by dotted path, as "train.epochs"
+Config = str | Path | ConfigDict
+
+
+def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict:
+    """`MODEL:CORPUS[,OPTION...]`, or the path of a Python file that defines `get_config`."""
+    path, suffix, argument = str(name).partition(".py:")
+    if suffix or path.endswith(".py"):
+        config = _from_file(Path(path + suffix[:-1]), argument)
+    else:
+        model, _, argument = path.partition(":")
+        require(argument, f"the config {path!r} is neither MODEL:CORPUS[,OPTION...] nor a .py file")
+        config = registry.find(registry.PRESETS, model)(argument)
+    return override(config, overrides or {})
+
+
+def preset(argument: str, model: Changes, base: Changes, options: Mapping[str, Changes]) -> ConfigDict:
+    """The defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
+    corpus, *chosen = (word.strip() for word in argument.split(","))
+    config = ConfigDict(dataclasses.asdict(Settings(dict(model)))).lock()
+    override(config, {"data.corpus": corpus, **base})
+    for option in chosen:
+        require_known("option", option, options)
+        override(config, options[option])
+    return config
+
+
+def override(config: ConfigDict, changes: Changes) -> ConfigDict:
+    """In place. A value given as text is read as the type of the field that it replaces."""
+    current = flatten(config.to_dict())
+    for path, value in changes.items():
+        require_known("setting", path, current)
+        kind = type(current[path])
+        try:
+            if isinstance(value, str) and kind is not str:
+                value = ast.literal_eval(value.capitalize() if kind is bool else value)
+            config.update_from_flattened_dict({path: str(value) if isinstance(value, Path) else value})
+        except (ValueError, SyntaxError, TypeError):
+            raise InputError(f"{path} must be {kind.__name__}, not {changes[path]!r}") from None
+    return config
+
+
+def flatten(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in sections.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def settings_of(config: Config) -> Settings:
+    return Settings.of((config if isinstance(config, ConfigDict) else get_config(config)).to_dict())
+
+
+def _from_file(path: Path, argument: str) -> ConfigDict:
+    require(path.is_file(), f"{path}: no such file")
+    try:
+        build = runpy.run_path(str(path)).get("get_config")
+        config = build and (build(argument) if argument else build())
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        where = f"{path}, line {frames[-1].lineno}" if frames else path
+        raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+    require(isinstance(config, ConfigDict), f"{path} needs a get_config that returns a ConfigDict")
+    # What the file leaves out takes its default, and can be overridden like the rest.
+    return ConfigDict(dataclasses.asdict(settings_of(config))).lock()

@@ -1,0 +1,55 @@
+"""How likely a model finds the true replies."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PyTree
+
+from dialogue_jax import backend
+from dialogue_jax.model import DialogueModel
+from input_pipeline.examples import Examples
+from input_pipeline.layout import FILLER, Batch
+from input_pipeline.plan import Plan
+
+SCORED_REPLY_TOKENS = 512  # perplexity takes replies uncut up to here
+_ROWS_PER_DEVICE, _MAX_SHAPES = 32, 6
+
+
+def uncut(examples: Examples) -> Examples:
+    return replace(examples, reply_tokens=SCORED_REPLY_TOKENS)
+
+
+def reply_tokens(examples: Examples) -> np.ndarray:
+    return examples.spans("reply").lengths[:, 0, 0]
+
+
+class Likelihood:
+    def __init__(self, model: DialogueModel) -> None:
+        def losses(weights: PyTree, batch: Batch) -> Float[Array, " rows"]:
+            log_probs = model.apply({"params": weights}, batch)
+            return -jax.ops.segment_sum(log_probs, batch.reply.rows, len(batch.examples))
+
+        self._model = model
+        self._losses = backend.on_each_device(losses, (backend.WHOLE, backend.SPLIT), backend.SPLIT)
+
+    def losses(
+        self, weights: PyTree, examples: Examples, rows: int = _ROWS_PER_DEVICE
+    ) -> Float[np.ndarray, " examples"]:
+        """The negative log-likelihood of each reply."""
+        plan = Plan(
+            examples,
+            (*self._model.reads, "reply"),
+            self._model.cost,
+            micro_batch_size=min(rows * jax.device_count(), len(examples)),
+            max_shapes=_MAX_SHAPES,
+            devices=jax.device_count(),
+        )
+        results = [(batch.examples, self._losses(weights, batch)) for batch in plan]
+        return in_order(results).astype(np.float64)
+
+
+def in_order(results: list[tuple[np.ndarray, Array]]) -> np.ndarray:
+    """From each batch's example numbers and results to one result for each example."""
+    numbers, values = (np.concatenate(column) for column in zip(*jax.device_get(results), strict=True))
+    return values[np.argsort(numbers)[np.count_nonzero(numbers == FILLER) :]]

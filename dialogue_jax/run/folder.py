@@ -1,0 +1,117 @@
+"""The files of a run but for its checkpoints: config, tokenizer and topics."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dialogue_jax.config import flatten
+from dialogue_jax.settings import Settings
+from input_pipeline.encoder import Encoder
+from input_pipeline.errors import InputError, require
+from input_pipeline.tokenizer import Tokenizer
+from input_pipeline.topics import Topics
+
+FORMAT_VERSION = 1
+# What may change when a run is resumed. Sources are compared by content instead of by path.
+_HARMLESS = (
+    "train.steps",
+    "train.epochs",
+    "train.log_every",
+    "train.checkpoint_every",
+    "data.source",
+    "data.dir",
+    "topics.source",
+    "decode.",
+    "precision",
+)
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        require("://" not in str(path), f"{path}: a run folder must be a local path")
+        self.path = Path(path).expanduser().absolute()
+        self.config, self.checkpoints = self.path / "config.json", self.path / "checkpoints"
+        self.log, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
+        self._tokenizer, self._topics = self.path / "tokenizer.model", self.path / "topics.npz"
+
+    def settings(self) -> Settings:
+        return Settings.of(self._read()["config"])
+
+    def data_key(self) -> str:
+        """The fingerprint of the corpus that the run was trained on."""
+        return self._read()["data"]
+
+    def encoder(self, settings: Settings) -> Encoder:
+        has_topics = self._read()["topics"] is not None
+        try:
+            topics = Topics.open(self._topics) if has_topics else None
+            return Encoder(settings.data, Tokenizer(self._tokenizer.read_bytes()), topics)
+        except Exception as error:  # each library has its own for a damaged file
+            raise InputError(f"{self.path}: cannot read the tokenizer or topics: {error}") from error
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """For one training process, which will overwrite nothing that is not this run's."""
+        if self.config.exists():
+            self._read()
+        else:
+            for path in (self.checkpoints, self.log, self.tensorboard, self._tokenizer, self._topics):
+                require(not path.exists(), f"{self.path} holds {path.name} but no run; use another")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"another process is training in {self.path}") from None
+        with lock:
+            yield
+
+    def write(self, settings: Settings, data_key: str, encoder: Encoder) -> None:
+        config = dataclasses.asdict(settings)
+        for section in (config["data"], config["topics"]):
+            if section["source"]:  # so that the run can be evaluated from anywhere
+                section["source"] = str(Path(section["source"]).expanduser().absolute())
+        if settings.data.dir:
+            config["data"]["dir"] = str(Path(settings.data.dir).expanduser().absolute())
+        topics = encoder.topics
+        record = {"format_version": FORMAT_VERSION, "data": data_key, "topics": topics and topics.key}
+        with replacing(self.config) as path:
+            path.write_text(json.dumps(record | {"config": config}, indent=2) + "\n")
+        with replacing(self._tokenizer) as path:
+            path.write_bytes(encoder.tokenizer.model)
+        if topics:
+            with replacing(self._topics) as path:
+                topics.save(path)
+
+    def require_same_settings(self, settings: Settings) -> None:
+        old, new = (flatten(dataclasses.asdict(s)) for s in (self.settings(), settings))
+        changes = [
+            f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+            for key in sorted(old.keys() | new.keys())
+            if old.get(key) != new.get(key) and not key.startswith(_HARMLESS)
+        ]
+        self.require_same(not changes, "; ".join(changes))
+
+    def require_same(self, condition: bool, difference: str) -> None:
+        require(condition, f"{self.path} holds another run ({difference}); use a new --workdir")
+
+    def _read(self) -> dict:
+        require(self.config.is_file(), f"{self.path} holds no run; make one with `dialogue-jax train`")
+        try:
+            record = json.loads(self.config.read_bytes())
+            version = int(record["format_version"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.config} is not the config of a dialogue-jax run") from None
+        require(version <= FORMAT_VERSION, f"{self.path} was written by a newer dialogue-jax")
+        return record
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only once it is whole."""
+    partial = path.with_name(f".{path.name}")
+    yield partial
+    partial.replace(path)

@@ -1,0 +1,111 @@
+"""A config as checked, frozen values. The defaults here are those of every preset."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from input_pipeline.errors import require, require_known
+from input_pipeline.settings import DataSettings, TopicSettings, require_at_least
+
+MAX_REPLY_TOKENS = 1024
+MAX_BEAM_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    epochs: int = 50
+    steps: int = 0  # if set, in place of epochs
+    batch_size: int = 64  # over all devices
+    micro_batches: int = 4  # a batch is this many groups of like size, computed one after another
+    max_shapes: int = 8  # each is compiled once; more of them means less padding
+    learning_rate: float = 1e-4
+    warmup_steps: int = 0  # if set, the rate rises this long and then falls as 1 / sqrt(step)
+    patience: int = 0  # if set, the rate halves after this many validations with no better loss
+    weight_decay: float = 0.0  # L2, added to the gradient before Adam
+    clip_norm: float = 0.0
+    seed: int = 0
+    log_every: int = 50
+    checkpoint_every: int = 500
+    validate_every: int = 0  # steps; once an epoch if not set
+
+    def __post_init__(self) -> None:
+        require_at_least(0, "train", self, *vars(self))
+        counts = ("epochs", "batch_size", "micro_batches", "max_shapes")
+        require_at_least(1, "train", self, *counts, "log_every", "checkpoint_every")
+
+    @property
+    def parts(self) -> int:
+        """As many micro-batches as divide the batch evenly."""
+        return math.gcd(self.batch_size, self.micro_batches)
+
+
+def _option(default: float, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True)
+class DecodeSettings:
+    """Greedy unless there is a beam or a temperature. Lengths are in tokens."""
+
+    beam_size: int = _option(1, "search with a beam this wide")
+    length_penalty: float = _option(1.0, "a beam ranks by log-probability / length ** this")
+    temperature: float = _option(0.0, "sample, if above 0")
+    top_k: int = _option(0, "sample from this many likeliest tokens")
+    top_p: float = _option(1.0, "sample from the likeliest tokens that hold this share")
+    seed: int = _option(0, "for sampling")
+    min_length: int = _option(1, "fewest tokens in a reply")
+    max_length: int = _option(64, "most tokens in a reply")
+    block_ngrams: int = _option(0, "no run of this many tokens appears twice in a reply")
+    batch_size: int = _option(64, "conversations decoded together")
+
+    def __post_init__(self) -> None:
+        require_at_least(0, "decode", self, *(vars(self).keys() - {"length_penalty"}))
+        require_at_least(1, "decode", self, "beam_size", "max_length", "batch_size")
+        require(math.isfinite(self.length_penalty), "length_penalty must be a finite number")
+        require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+        require(self.seed < 2**32, "seed must be under 2**32")
+        require(self.min_length <= self.max_length, "min_length is above max_length")
+        require(self.max_length <= MAX_REPLY_TOKENS, f"max_length is at most {MAX_REPLY_TOKENS}")
+        require(self.beam_size <= MAX_BEAM_SIZE, f"beam_size is at most {MAX_BEAM_SIZE}")
+        if self.temperature:
+            require(self.beam_size == 1, "choose a beam_size or a temperature, not both")
+        else:
+            require(not self.top_k and self.top_p == 1, "top_k and top_p need a temperature")
+
+    def but(self, **changes: Any) -> Self:
+        return _section(type(self), "decode", vars(self) | changes)
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: dict[str, Any]  # its registered name, and the fields of its class
+    data: DataSettings = field(default_factory=DataSettings)
+    topics: TopicSettings = field(default_factory=TopicSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    decode: DecodeSettings = field(default_factory=DecodeSettings)
+    precision: str = "auto"  # of matrix products; "auto" is the faster one on this machine
+
+    def __post_init__(self) -> None:
+        require_known("precision", self.precision, ("auto", "float32", "bfloat16"))
+        require("name" in self.model, "the config has no model.name")
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        sections = {
+            entry.name: _section(entry.type, entry.name, config.get(entry.name, {}))
+            for entry in dataclasses.fields(cls)
+            if dataclasses.is_dataclass(entry.type)
+        }
+        return _section(cls, "config", {"model": {}, **config, **sections})
+
+
+def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
+    types = {entry.name: entry.type for entry in dataclasses.fields(kind)}
+    for key, value in values.items():
+        require_known(f"{name} setting", key, types)
+        if types[key] in (int, float, str, bool):
+            accepted = (int, float) if types[key] is float else types[key]
+            require(isinstance(value, accepted), f"{name}.{key} must be {types[key].__name__}")
+    return kind(**values)
