@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Int
 
+from bctce_jax.published import BCTCE_SCORES
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.packing import join, one_step, pad
@@ -62,6 +63,8 @@ class BCTCE(DialogueModel):
     bichannel: bool = True
     context_encoder: bool = True
     utterance_encoder: bool = True
+
+    published = BCTCE_SCORES
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -127,7 +130,9 @@ class BCTCE(DialogueModel):
     def _decode(
         self, memory: Memory, previous: Text, caches: list[Source] | None
     ) -> tuple[Prediction, list[Source]]:
-        h, caches, log_attention = self.decoder(self.embed(previous), previous, memory.sources, caches)
+        h, caches, log_attention = self.decoder(
+            self.embed(previous), previous, memory.sources, caches
+        )
         logits = self.embed.logits(h)  # (9)
         attention = {"context": jnp.exp(log_attention)}  # (14)
         if not self.copying:

@@ -35,7 +35,7 @@ OPTIONS = {
         "model.heads": 4,
         "model.inner": 128,
         "model.layers": 1,
-        "train.epochs": 3,
+        "train.epochs": 2,
         "train.micro_batches": 1,
         "train.max_shapes": 2,
         "train.learning_rate": 5e-3,

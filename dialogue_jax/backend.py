@@ -1,6 +1,7 @@
 """What depends on the machine: precision, memory, the compilation cache and the devices."""
 
 import ctypes
+import logging
 import platform
 from collections.abc import Callable
 from functools import cache
@@ -27,6 +28,7 @@ def set_up() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     keep_freed_memory()
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of what is normal
 
 
 def keep_freed_memory() -> None:
@@ -53,7 +55,9 @@ def _bfloat16_is_fast() -> bool:
 
 def cast_kernels(params: PyTree, dtype: jnp.dtype) -> PyTree:
     """The weights to compute with. Embeddings, biases and norms stay in float32."""
-    return jax.tree.map_with_path(lambda p, x: x.astype(dtype) if p[-1].key == "kernel" else x, params)
+    return jax.tree.map_with_path(
+        lambda p, x: x.astype(dtype) if p[-1].key == "kernel" else x, params
+    )
 
 
 def mesh() -> Mesh:
@@ -67,5 +71,7 @@ def replicated() -> NamedSharding:
 def on_each_device(function: Callable, inputs: Any, outputs: Any, **jit_options: Any) -> Callable:
     """Compiles a function of one device's share. Each input and output is WHOLE or SPLIT."""
     # Unchecked, or JAX would sum the gradients of whole inputs over the devices by itself.
-    local = jax.shard_map(function, mesh=mesh(), in_specs=inputs, out_specs=outputs, check_vma=False)
+    local = jax.shard_map(
+        function, mesh=mesh(), in_specs=inputs, out_specs=outputs, check_vma=False
+    )
     return jax.jit(local, **jit_options)

@@ -30,7 +30,9 @@ def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict
     return override(config, overrides or {})
 
 
-def preset(argument: str, model: Changes, base: Changes, options: Mapping[str, Changes]) -> ConfigDict:
+def preset(
+    argument: str, model: Changes, base: Changes, options: Mapping[str, Changes]
+) -> ConfigDict:
     """The defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
     corpus, *chosen = (word.strip() for word in argument.split(","))
     config = ConfigDict(dataclasses.asdict(Settings(dict(model)))).lock()
@@ -50,7 +52,9 @@ def override(config: ConfigDict, changes: Changes) -> ConfigDict:
         try:
             if isinstance(value, str) and kind is not str:
                 value = ast.literal_eval(value.capitalize() if kind is bool else value)
-            config.update_from_flattened_dict({path: str(value) if isinstance(value, Path) else value})
+            config.update_from_flattened_dict(
+                {path: str(value) if isinstance(value, Path) else value}
+            )
         except (ValueError, SyntaxError, TypeError):
             raise InputError(f"{path} must be {kind.__name__}, not {changes[path]!r}") from None
     return config
@@ -59,7 +63,9 @@ def override(config: ConfigDict, changes: Changes) -> ConfigDict:
 def flatten(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in sections.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
     return flat
 
 

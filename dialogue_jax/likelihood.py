@@ -51,5 +51,7 @@ class Likelihood:
 
 def in_order(results: list[tuple[np.ndarray, Array]]) -> np.ndarray:
     """From each batch's example numbers and results to one result for each example."""
-    numbers, values = (np.concatenate(column) for column in zip(*jax.device_get(results), strict=True))
+    numbers, values = (
+        np.concatenate(column) for column in zip(*jax.device_get(results), strict=True)
+    )
     return values[np.argsort(numbers)[np.count_nonzero(numbers == FILLER) :]]

@@ -1,6 +1,7 @@
 """The interface through which one trainer, one decoder and one evaluator serve every model."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -15,10 +16,18 @@ Memory = Any  # a pytree that stays the same while a reply is written
 State = Any  # a pytree whose arrays all start with the axes (rows, hypotheses)
 
 
+class Published(NamedTuple):
+    """A paper's row of test scores."""
+
+    scores: dict[str, float]
+    not_comparable: tuple[str, ...]
+
+
 class DialogueModel(nn.Module):
     """Dropout is on when `apply` is given a "dropout" key."""
 
     vocab_size: int
+    published: ClassVar[Mapping[str, Published]] = {}  # by corpus
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -31,7 +31,14 @@ from input_pipeline.plan import Plan, live_batch
 
 _MAX_SHAPES = 4
 _LIVE_ROWS = 4  # up to here, a roomy shape that is already compiled beats a tight one that is not
-_OPEN_TO_CHANGE = ("decode.", "precision", "data.source", "data.dir", "data.encoding", "data.columns")
+_OPEN_TO_CHANGE = (
+    "decode.",
+    "precision",
+    "data.source",
+    "data.dir",
+    "data.encoding",
+    "data.columns",
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -43,6 +50,10 @@ class Responder:
     model: DialogueModel
     weights: PyTree
     step: int  # of the checkpoint
+
+    @property
+    def reads_documents(self) -> bool:
+        return "document" in self.model.reads or self.settings.data.document_as_turn
 
     def reply(self, turns: Sequence[str], document: str | None = None, **decoding: Any) -> str:
         """The next turn of one conversation."""
@@ -59,7 +70,9 @@ class Responder:
         tokens = self.tokens(examples, self.settings.decode.but(**decoding)) if examples else ()
         return [self.encoder.tokenizer.decode(reply).strip() for reply in tokens]
 
-    def tokens(self, examples: Examples, settings: DecodeSettings) -> Int[np.ndarray, "examples steps"]:
+    def tokens(
+        self, examples: Examples, settings: DecodeSettings
+    ) -> Int[np.ndarray, "examples steps"]:
         seed, live = np.uint32(settings.seed), len(examples) <= _LIVE_ROWS
         write = _writer(self.model, dataclasses.replace(settings, seed=0, batch_size=1), live)
         if live:
@@ -74,13 +87,17 @@ class Responder:
             devices=jax.device_count(),
         )
         results: list[tuple[np.ndarray, Array]] = []
-        for batch in tqdm(plan, "Replying", plan.steps_per_epoch, leave=False, delay=2, disable=None):
+        for batch in tqdm(
+            plan, "Replying", plan.steps_per_epoch, leave=False, delay=2, disable=None
+        ):
             results.append((batch.examples, write(self.weights, batch, seed)))
             jax.block_until_ready(results[-2:-1])
         return in_order(results)
 
 
-def load(workdir: str | Path, checkpoint: str = "best", overrides: Changes | None = None) -> Responder:
+def load(
+    workdir: str | Path, checkpoint: str = "best", overrides: Changes | None = None
+) -> Responder:
     """The model in a run folder. `overrides` may change decoding, precision and where data lies."""
     backend.set_up()
     run = RunFolder(workdir)

@@ -74,6 +74,13 @@ class DecodeSettings:
         else:
             require(not self.top_k and self.top_p == 1, "top_k and top_p need a temperature")
 
+    @property
+    def signature(self) -> str:
+        """The method, and whatever else differs from the defaults and can change a reply."""
+        method = "sample" if self.temperature else "beam" if self.beam_size > 1 else "greedy"
+        defaults = vars(type(self)(batch_size=self.batch_size))
+        return ",".join([method, *(f"{k}={v}" for k, v in vars(self).items() if v != defaults[k])])
+
     def but(self, **changes: Any) -> Self:
         return _section(type(self), "decode", vars(self) | changes)
 

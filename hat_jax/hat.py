@@ -14,6 +14,7 @@ from dialogue_jax.layers.packing import one_step, pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import GRU, BiGRU, StackedGRU, final_states
 from dialogue_jax.model import DialogueModel
+from hat_jax.published import HAT_SCORES
 from input_pipeline.grouping import Sizes
 from input_pipeline.layout import Batch, Text
 
@@ -43,12 +44,16 @@ class HAT(DialogueModel):
     dropout: float = 0.3
     topics: bool = True
 
+    published = HAT_SCORES
+
     @property
     def reads(self) -> tuple[str, ...]:
         return ("turns", "topic_words") if self.topics else ("turns",)
 
     def setup(self) -> None:
-        self.embed = nn.Embed(self.vocab_size, self.embedding, embedding_init=nn.initializers.normal(1.0))
+        self.embed = nn.Embed(
+            self.vocab_size, self.embedding, embedding_init=nn.initializers.normal(1.0)
+        )
         self.drop = Dropout(self.dropout)
         self.word_encoder = BiGRU(self.width, self.layers, self.dropout)  # (1-5)
         self.utterance_encoder = GRU(self.width)
@@ -79,7 +84,9 @@ class HAT(DialogueModel):
         words = pad(self.drop(self.embed(previous.ids)), previous).swapaxes(0, 1)[:, :, None]
         inputs = words, self.decoder.dropout_masks(*words.shape[:-1])
         _, steps = scan(self, lambda s, x: self._advance(memory, s, *x), memory.start, inputs)
-        return self._predict(memory, jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), steps), previous)
+        return self._predict(
+            memory, jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), steps), previous
+        )
 
     def initial_state(self, memory: Memory, hypotheses: int, steps: int) -> list[Vector]:
         return [state.repeat(hypotheses, axis=1) for state in memory.start]
@@ -102,7 +109,9 @@ class HAT(DialogueModel):
 
     def _read_turns(
         self, turns: Attended, s: Vector
-    ) -> tuple[Float[Array, "rows hypotheses turns width"], Float[Array, "rows hypotheses turns length"]]:
+    ) -> tuple[
+        Float[Array, "rows hypotheses turns width"], Float[Array, "rows hypotheses turns length"]
+    ]:
         """(6-8) From the newest turn back, each one's words are weighed by what followed it."""
 
         def read(level: Vector, turn: Attended) -> tuple[Vector, tuple[Vector, Array]]:

@@ -24,6 +24,7 @@ Lines = Iterator[tuple[int, str]]
 
 def all_lines(path: Path, encoding: str = "utf-8") -> Lines:
     """Numbered lines, each with its end as "\\n". A byte-order mark overrides `encoding`."""
+    require_encoding(encoding)
     number = size = 0
     try:
         with _open(path) as file:

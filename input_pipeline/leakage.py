@@ -17,7 +17,9 @@ _CHUNK = 500
 def leaked(held_out: Split, train: Split) -> Bool[np.ndarray, " conversations"]:
     """Whether one training conversation has half or more of each one's distinct word 4-grams."""
     columns: dict[int, int] = {}
-    wanted = [[columns.setdefault(gram, len(columns)) for gram in grams] for grams in _grams(held_out)]
+    wanted = [
+        [columns.setdefault(gram, len(columns)) for gram in grams] for grams in _grams(held_out)
+    ]
     ours = _incidence(wanted, len(columns)).T.tocsr()
     most_shared = np.zeros(len(wanted), np.int32)
     known = ([columns[gram] for gram in grams & columns.keys()] for grams in _grams(train))

@@ -40,7 +40,7 @@ class PreparedCorpus:
                 for name, conversations in splits.items():
                     Split.of(conversations).save(folder / name)
 
-        folder = self._stage("text", build)
+        folder = self.stage("text", build)
         self.splits = {n: Split.open(folder / n) for n in SPLITS if (folder / n).exists()}
 
     def split(self, name: str) -> Split:
@@ -65,7 +65,7 @@ class PreparedCorpus:
             tokens.save(folder / "tokens")
             np.save(folder / "topics.npy", turn_topics)
 
-        folder = self._stage("tokens", build, name, encoder.tokenizer.model, topics and topics.key)
+        folder = self.stage("tokens", build, name, encoder.tokenizer.model, topics and topics.key)
         tokens, turn_topics = Ragged.open(folder / "tokens"), open_array(folder / "topics.npy")
         return encoder.examples(split, split.reply_turns, tokens, turn_topics)
 
@@ -77,7 +77,7 @@ class PreparedCorpus:
 
             np.save(folder / "leaked.npy", leaked(self.splits[name], self.split("train")))
 
-        return np.load(self._stage("leakage", build, name) / "leaked.npy")
+        return np.load(self.stage("leakage", build, name) / "leaked.npy")
 
     def _tokenizer(self) -> Tokenizer:
         def build(folder: Path) -> None:
@@ -85,7 +85,7 @@ class PreparedCorpus:
             logger.info("Learning the vocabulary")
             (folder / "model").write_bytes(train_tokenizer(split, self.settings.vocab_size).model)
 
-        folder = self._stage("tokenizer", build, self.settings.vocab_size)
+        folder = self.stage("tokenizer", build, self.settings.vocab_size)
         return Tokenizer((folder / "model").read_bytes())
 
     def _topics(self, settings: TopicSettings, tokenizer: Tokenizer) -> Topics:
@@ -100,9 +100,10 @@ class PreparedCorpus:
             fit_topics(documents, tokenizer, settings).save(folder / "topics.npz")
 
         inputs = vars(settings) | {"source": source and content_digest(source)}
-        return Topics.open(self._stage("topics", build, tokenizer.model, inputs) / "topics.npz")
+        return Topics.open(self.stage("topics", build, tokenizer.model, inputs) / "topics.npz")
 
-    def _stage(self, name: str, build: Callable[[Path], object], *inputs: object) -> Path:
+    def stage(self, name: str, build: Callable[[Path], object], *inputs: object) -> Path:
+        """A folder that `build` fills once for this corpus and these inputs."""
         corpus = self._cache / f"{self.settings.corpus}-{self.key}"
         return cached(corpus / f"{name}-{digest(*inputs)}", build)
 

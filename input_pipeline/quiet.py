@@ -8,7 +8,7 @@ from typing import Any
 @cache
 def import_tensorflow() -> Any:
     """Without its start-up messages, and blind to accelerators, whose memory is JAX's."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # importing JAX has set it to 1
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     import tensorflow as tf
 

@@ -20,7 +20,8 @@ RUNS = {"bctce": "bctce:demo,tiny,copy", "hat": "hat:demo,tiny"}
 
 
 def asking(examples: Examples, questions: set[str]) -> Examples:
-    return examples[np.array([examples.split.text(t) in questions for t in examples.history[:, 0]])]
+    newest = map(examples.split.text, examples.history[:, 0])
+    return examples[np.array([turn.endswith(tuple(questions)) for turn in newest])]
 
 
 def quiz(responder: dialogue_jax.Responder, title: str, examples: Examples) -> None:

@@ -64,7 +64,9 @@ def search(
 
         parent, token, log_prob = _best(ranks, totals)
         if settings.beam_size > 1:
-            beam, state = jax.tree.map(lambda x: jax.vmap(lambda x, i: x[i])(x, parent), (beam, state))
+            beam, state = jax.tree.map(
+                lambda x: jax.vmap(lambda x, i: x[i])(x, parent), (beam, state)
+            )
         finished = beam.finished | (token == EOS) | jnp.isneginf(log_prob)
         tokens = beam.tokens.at[:, :, position].set(token)
         return position + 1, Hypotheses(tokens, log_prob, finished), state

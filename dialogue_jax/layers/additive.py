@@ -57,7 +57,9 @@ def _scores(
     queries: Float[Array, "*rows queries width"],
 ) -> Float[Array, "*rows queries length"]:
     keys, score = constants
-    return (jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32)) * score).sum(-1)
+    return (
+        jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32)) * score
+    ).sum(-1)
 
 
 def _summary(

@@ -50,8 +50,9 @@ def scan(
     reverse: bool = False,
 ) -> tuple[Any, Any]:
     """`lax.scan` over a step that calls the layers of `module`."""
-    if module.is_initializing():
-        step(carry, jax.tree.map(lambda x: x[0], xs))  # Flax cannot create parameters in a loop
+    if module.is_initializing():  # Flax cannot create parameters in a loop; one step makes them all
+        carry, y = step(carry, jax.tree.map(lambda x: x[0], xs))
+        return carry, jax.tree.map(lambda y: jnp.broadcast_to(y, (_length(xs), *y.shape)), y)
     uses, stepped = _trace_uses(step, carry, xs)
     provided = list(map(_enclosing_loop.get() or _collect, uses))
     per_step = jax.tree.map(lambda is_xs, part: part if is_xs else None, stepped, provided)
@@ -67,7 +68,7 @@ def scan(
 
 def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], PyTree]:
     """Each use over all the steps, and which parts of its constant and slot go step by step."""
-    uses, stepped, length = [], [], len(jax.tree.leaves(xs)[0])
+    uses, stepped, length = [], [], _length(xs)
 
     def trace(carry: PyTree, x: PyTree) -> None:
         whole = dict(zip(map(id, jax.tree.leaves(x)), jax.tree.leaves(xs), strict=True))
@@ -86,6 +87,10 @@ def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], 
 
     jax.eval_shape(trace, carry, jax.tree.map(lambda x: x[0], xs))
     return uses, stepped
+
+
+def _length(xs: PyTree) -> int:
+    return len(jax.tree.leaves(xs)[0])
 
 
 @contextlib.contextmanager

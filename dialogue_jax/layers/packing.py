@@ -13,7 +13,9 @@ def pad(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "rows ..."]
 
 
 def pack(x: Shaped[Array, "rows ..."], text: Text) -> Shaped[Array, "tokens ..."]:
-    return _move(x.reshape(text.grid.size, *x.shape[text.grid.ndim :]), text.cells, text.grid.ravel())
+    return _move(
+        x.reshape(text.grid.size, *x.shape[text.grid.ndim :]), text.cells, text.grid.ravel()
+    )
 
 
 @jax.custom_vjp
@@ -35,8 +37,12 @@ def join(first: Text, second: Text) -> Text:
     cells = (first.cells + first.rows * right, second.cells + (second.rows + 1) * left)
     return Text(
         ids=jnp.concatenate([first.ids, second.ids]),
-        positions=jnp.concatenate([first.positions, second.positions + first.mask.sum(1)[second.rows]]),
-        cells=jnp.where(jnp.concatenate([first.real, second.real]), jnp.concatenate(cells), no_cell),
+        positions=jnp.concatenate(
+            [first.positions, second.positions + first.mask.sum(1)[second.rows]]
+        ),
+        cells=jnp.where(
+            jnp.concatenate([first.real, second.real]), jnp.concatenate(cells), no_cell
+        ),
         grid=jnp.hstack([jnp.where(first.mask, first.grid, no_token), second.grid + tokens]),
     )
 

@@ -38,7 +38,9 @@ class Prediction(NamedTuple):
             return self.logits - total
         tokens = jnp.arange(len(self.logits))[:, None]
         pointed = jnp.zeros_like(self.logits).at[tokens, self.pointer.ids]
-        return jnp.logaddexp(self.logits - total, jnp.log(pointed.add(jnp.exp(self.pointer.logits - total))))
+        return jnp.logaddexp(
+            self.logits - total, jnp.log(pointed.add(jnp.exp(self.pointer.logits - total)))
+        )
 
     def _log_total(self) -> Float[Array, " tokens"]:
         total = nn.logsumexp(self.logits, axis=-1)

@@ -35,7 +35,9 @@ class Embedding(nn.Module):
 
     def setup(self) -> None:
         width = self.sizes.width
-        self.table = self.param("table", nn.initializers.normal(width**-0.5), (self.vocab_size, width))
+        self.table = self.param(
+            "table", nn.initializers.normal(width**-0.5), (self.vocab_size, width)
+        )
         self.drop = Dropout(self.sizes.dropout)
 
     def __call__(self, text: Text) -> Tokens:
@@ -60,7 +62,9 @@ class FeedForward(nn.Module):
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
         hidden = nn.relu(Dense(self.sizes.inner, name="hidden")(x))
-        return AddNorm(self.sizes.dropout, name="add")(x, Dense(self.sizes.width, name="out")(hidden))
+        return AddNorm(self.sizes.dropout, name="add")(
+            x, Dense(self.sizes.width, name="out")(hidden)
+        )
 
 
 class Attend(nn.Module):
@@ -128,7 +132,9 @@ class Decoder(nn.Module):
             for layer in self.stack
         ]
 
-    def empty_caches(self, sources: list[list[Source]], hypotheses: int, steps: int) -> list[Source]:
+    def empty_caches(
+        self, sources: list[list[Source]], hypotheses: int, steps: int
+    ) -> list[Source]:
         keys = sources[0][0].keys
         rows, heads, _, depth = keys.shape
         empty = jnp.zeros((rows * hypotheses, heads, steps, depth), keys.dtype)
@@ -140,6 +146,8 @@ class Decoder(nn.Module):
         """All the reply at once or, given caches, one step. The log weights are the last layer's."""
         written = []
         for index, layer in enumerate(self.stack):
-            x, cache, log_weights = layer(x, reply, sources[index], caches[index] if caches else None)
+            x, cache, log_weights = layer(
+                x, reply, sources[index], caches[index] if caches else None
+            )
             written.append(cache)
         return x.astype(sources[0][0].keys.dtype), written, log_weights

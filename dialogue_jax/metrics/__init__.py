@@ -1,0 +1,1 @@
+"""Scores for any system's replies. Nothing here imports JAX."""

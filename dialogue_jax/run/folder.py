@@ -51,7 +51,9 @@ class RunFolder:
             topics = Topics.open(self._topics) if has_topics else None
             return Encoder(settings.data, Tokenizer(self._tokenizer.read_bytes()), topics)
         except Exception as error:  # each library has its own for a damaged file
-            raise InputError(f"{self.path}: cannot read the tokenizer or topics: {error}") from error
+            raise InputError(
+                f"{self.path}: cannot read the tokenizer or topics: {error}"
+            ) from error
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -59,7 +61,13 @@ class RunFolder:
         if self.config.exists():
             self._read()
         else:
-            for path in (self.checkpoints, self.log, self.tensorboard, self._tokenizer, self._topics):
+            for path in (
+                self.checkpoints,
+                self.log,
+                self.tensorboard,
+                self._tokenizer,
+                self._topics,
+            ):
                 require(not path.exists(), f"{self.path} holds {path.name} but no run; use another")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -77,7 +85,11 @@ class RunFolder:
         if settings.data.dir:
             config["data"]["dir"] = str(Path(settings.data.dir).expanduser().absolute())
         topics = encoder.topics
-        record = {"format_version": FORMAT_VERSION, "data": data_key, "topics": topics and topics.key}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "data": data_key,
+            "topics": topics and topics.key,
+        }
         with replacing(self.config) as path:
             path.write_text(json.dumps(record | {"config": config}, indent=2) + "\n")
         with replacing(self._tokenizer) as path:
@@ -99,7 +111,9 @@ class RunFolder:
         require(condition, f"{self.path} holds another run ({difference}); use a new --workdir")
 
     def _read(self) -> dict:
-        require(self.config.is_file(), f"{self.path} holds no run; make one with `dialogue-jax train`")
+        require(
+            self.config.is_file(), f"{self.path} holds no run; make one with `dialogue-jax train`"
+        )
         try:
             record = json.loads(self.config.read_bytes())
             version = int(record["format_version"])

@@ -40,7 +40,9 @@ class TrainLog(contextlib.AbstractContextManager):
         rate = (self._bar.format_dict["rate"] or 0) * self._batch_size
         self._bar.set_postfix_str(f"{rate:.0f} examples/s, loss {row['loss']:.3f}", refresh=False)
         if "valid_loss" in row:
-            self._bar.write(f"step {row['step']}: validation loss {row['valid_loss']:.3f}", sys.stderr)
+            self._bar.write(
+                f"step {row['step']}: validation loss {row['valid_loss']:.3f}", sys.stderr
+            )
 
     def _forget_after(self, step: int) -> None:
         """The steps since the last checkpoint will be taken again."""

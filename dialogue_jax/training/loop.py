@@ -12,16 +12,17 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from dialogue_jax import backend, registry
+from dialogue_jax import backend
 from dialogue_jax.config import Config, settings_of
 from dialogue_jax.likelihood import Likelihood, reply_tokens, uncut
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.run.checkpoints import Checkpoints
 from dialogue_jax.run.folder import RunFolder
-from dialogue_jax.settings import Settings, TrainSettings
+from dialogue_jax.settings import Settings
 from dialogue_jax.training.interrupts import deferred_interrupts
 from dialogue_jax.training.log import TrainLog
 from dialogue_jax.training.progress import Progress
+from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import Report, TrainState, TrainStep
 from input_pipeline.encoder import Encoder
 from input_pipeline.errors import require
@@ -38,8 +39,11 @@ def train(config: Config, workdir: str | Path) -> Progress:
     """Prepares the data if need be, and trains. Call it again to resume."""
     backend.set_up()
     settings, run = settings_of(config), RunFolder(workdir)
-    corpus, encoder, model = prepare(settings)
-    plan = training_plan(corpus.examples("train", encoder), model, settings.train)
+    corpus = PreparedCorpus(settings.data)
+    encoder, model = prepare(settings, corpus)
+    plan = training_plan(
+        corpus.examples("train", encoder), model, settings.train, jax.device_count()
+    )
     steps = settings.train.steps or settings.train.epochs * plan.steps_per_epoch
     valid = _validation_examples(corpus, encoder)
     with run.claimed(), Checkpoints(run.checkpoints) as checkpoints:
@@ -58,26 +62,6 @@ def train(config: Config, workdir: str | Path) -> Progress:
         ):
             trainer.run(batches, steps, log, interrupted)
     return trainer.progress
-
-
-def prepare(settings: Settings) -> tuple[PreparedCorpus, Encoder, DialogueModel]:
-    reads = registry.build_model(settings.model, settings.data.vocab_size).reads
-    corpus = PreparedCorpus(settings.data)
-    encoder = corpus.encoder(settings.topics if "topic_words" in reads else None)
-    return corpus, encoder, registry.build_model(settings.model, len(encoder.tokenizer))
-
-
-def training_plan(examples: Examples, model: DialogueModel, settings: TrainSettings) -> Plan:
-    return Plan(
-        examples,
-        (*model.reads, "reply"),
-        model.cost,
-        micro_batch_size=settings.batch_size // settings.parts,
-        micro_batches=settings.parts,
-        max_shapes=settings.max_shapes,
-        devices=jax.device_count(),
-        seed=settings.seed,
-    )
 
 
 class Trainer:

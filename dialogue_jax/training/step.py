@@ -38,7 +38,9 @@ class Report(NamedTuple):
 def optimizer_of(settings: TrainSettings) -> optax.GradientTransformation:
     """Without the learning rate, which the loop sets."""
     clip = [optax.clip_by_global_norm(settings.clip_norm)] if settings.clip_norm else []
-    return optax.chain(*clip, optax.add_decayed_weights(settings.weight_decay), optax.scale_by_adam())
+    return optax.chain(
+        *clip, optax.add_decayed_weights(settings.weight_decay), optax.scale_by_adam()
+    )
 
 
 class TrainStep:
@@ -98,4 +100,6 @@ class TrainStep:
 
 
 def _zeros(params: PyTree) -> Sums:
-    return Sums(jax.tree.map(lambda x: jnp.zeros((1, *x.shape)), params), jnp.zeros(1), jnp.zeros(1))
+    return Sums(
+        jax.tree.map(lambda x: jnp.zeros((1, *x.shape)), params), jnp.zeros(1), jnp.zeros(1)
+    )

@@ -153,7 +153,10 @@ def _unpack(sources: list[Path], folder: Path) -> Path:
                 shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
                 continue
             kind = _archive_format(source)
-            require(kind, f"{source} is not a whole zip or tar archive (a saved web page?); {_USE_A_COPY}")
+            require(
+                kind,
+                f"{source} is not a whole zip or tar archive (a saved web page?); {_USE_A_COPY}",
+            )
             shutil.unpack_archive(source, folder, kind, filter="data" if kind == "tar" else None)
         for inner in find(folder, "*.zip"):
             shutil.unpack_archive(inner, inner.parent)

@@ -30,6 +30,7 @@ ADVICE_QUESTION = "what should i read next ?"
 
 _CONVERSATIONS = {"train": 4000, "valid": 100, "test": 200}
 _SPEAKERS = ("ana", "ben", "chloe", "dev", "emma", "farid", "gita", "hugo")
+_ADJECTIVES = ("big", "small", "new", "plain", "odd", "fine", "dark", "bright")
 _SYLLABLES = ("ba", "do", "fe", "ki", "lu", "mo", "ra", "si")
 _PEOPLE = ["".join(pair) + "n" for pair in itertools.permutations(_SYLLABLES, 2)]
 _PLACES = ["".join(pair) + "via" for pair in itertools.permutations(_SYLLABLES, 2)]
@@ -59,15 +60,31 @@ def _conversation(generator: random.Random) -> Conversation:
     area, subject = generator.choice(list(SUBJECTS.items()))
     speaker, likes = generator.choice(_SPEAKERS), generator.sample(subject.words.split(), 3)
     facts = [
-        (question.format(**subject._asdict()), answer.format(generator.choice(pool), made=subject.made))
+        (
+            question.format(**subject._asdict()),
+            answer.format(generator.choice(pool), made=subject.made),
+        )
         for question, (answer, pool) in _FACTS.items()
     ]
     sentences = [answer for _, answer in generator.sample(facts, len(facts))]
     document = " ".join([f"this {subject.thing} is famous .", *sentences])
-    personal = [(NAME_QUESTION, f"you are {speaker} ."), (ADVICE_QUESTION, f"try a book on {area} .")]
+    personal = [
+        (NAME_QUESTION, f"you are {speaker} ."),
+        (ADVICE_QUESTION, f"try a book on {area} ."),
+    ]
+    asked = [generator.choice(personal), *generator.sample(facts, 2)]
     exchanges = [
-        ("i am {} and i like the {} , the {} and the {} .".format(speaker, *likes), "hello there ."),
-        generator.choice(personal),
-        *generator.sample(facts, 2),
+        (
+            "i am {} and i like the {} , the {} and the {} .".format(speaker, *likes),
+            "hello there .",
+        ),
+        *((_small_talk(generator, subject) + question, answer) for question, answer in asked),
     ]
     return Conversation.of(itertools.chain.from_iterable(exchanges), document)
+
+
+def _small_talk(generator: random.Random, subject: Subject) -> str:
+    if generator.random() < 0.2:
+        return ""
+    first, second = generator.sample(_ADJECTIVES, 2)
+    return f"my {first} {generator.choice(subject.words.split())} looks {second} . "

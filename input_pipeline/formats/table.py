@@ -43,7 +43,9 @@ def read_table(path: Path, lines: Lines, columns: str) -> Iterator[Conversation]
             require(cells["conversation"], "the conversation cell is empty")
             require(turn.isdecimal() and len(turn) < 20, f"the turn {turn[:20]!r} is no number")
         speaker = cells.get("speaker", "").lower() or line  # unnamed: a turn of its own
-        row = _Row(int(turn), line, speaker, cells["text"], documents.setdefault(document, document))
+        row = _Row(
+            int(turn), line, speaker, cells["text"], documents.setdefault(document, document)
+        )
         threads[cells["conversation"]].append(row)
     for rows in threads.values():
         with located(path, rows[0].line):

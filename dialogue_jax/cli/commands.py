@@ -1,0 +1,108 @@
+"""What each command does. Each imports what it needs, so that none waits for the others' libraries."""
+
+import json
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import dialogue_jax
+from input_pipeline.errors import InputError, require
+from input_pipeline.files import read_text
+
+logger = logging.getLogger(__name__)
+
+
+def train(arguments: Namespace) -> None:
+    config = dialogue_jax.get_config(arguments.config, arguments.overrides)
+    progress = dialogue_jax.train(config, arguments.workdir)
+    print(
+        f"Trained {progress.step:,} steps on {progress.examples:,} examples in {arguments.workdir}"
+    )
+
+
+def evaluate(arguments: Namespace) -> None:
+    from dialogue_jax.evaluation.tables import format_evaluation
+
+    names = (
+        "workdir",
+        "split",
+        "limit",
+        "checkpoint",
+        "controls",
+        "vectors",
+        "meteor",
+        "overrides",
+    )
+    result = dialogue_jax.evaluate(**{name: getattr(arguments, name) for name in names})
+    _show(arguments, result, format_evaluation)
+
+
+def generate(arguments: Namespace) -> None:
+    from input_pipeline.formats import read_conversations
+
+    conversations = list(read_conversations(arguments.input, arguments.encoding, arguments.columns))
+    replies = _load(arguments).replies(conversations)
+    for (turns,), reply in zip(conversations, replies, strict=True):
+        record = {"turns": [turn.text for turn in turns], "reply": reply}
+        print(json.dumps(record, ensure_ascii=False))
+
+
+def chat(arguments: Namespace) -> None:
+    document = read_text(arguments.document, arguments.encoding) if arguments.document else ""
+    responder, turns = _load(arguments), []
+    if document and not responder.reads_documents:
+        logger.warning("This model reads no document, so its replies will not depend on yours")
+    while True:
+        try:
+            said = input("> " if sys.stdin.isatty() else "")
+        except EOFError:
+            return
+        except UnicodeDecodeError as error:
+            raise InputError(f"the input is not {error.encoding} text") from None
+        if said.strip():
+            turns += [said, responder.reply([*turns, said], document)]
+            print(turns[-1], flush=True)
+
+
+def data(arguments: Namespace) -> None:
+    from dialogue_jax.survey import format_survey, survey
+
+    require(arguments.show >= 0, "--show cannot be negative")
+    config = dialogue_jax.get_config(arguments.config, arguments.overrides)
+    _show(arguments, survey(config, arguments.show), format_survey)
+
+
+def score(arguments: Namespace) -> None:
+    from dialogue_jax.evaluation.tables import format_scores
+    from dialogue_jax.metrics.replies import read_replies
+
+    predictions = [row.reply for row in read_replies(arguments.predictions, arguments.encoding)]
+    references = read_replies(arguments.references, arguments.encoding)
+    scores = dialogue_jax.score(predictions, references, arguments.vectors, arguments.meteor)
+    _show(arguments, scores, format_scores)
+
+
+def judge_export(arguments: Namespace) -> None:
+    from dialogue_jax.judging.export import export
+
+    names = ("paper", "output", "samples", "raters", "split", "overrides")
+    export(arguments.runs, **{name: getattr(arguments, name) for name in names})
+    print(
+        f"Give the raters {arguments.output / 'sheets'}, and keep {arguments.output / 'key.json'}"
+    )
+
+
+def judge_score(arguments: Namespace) -> None:
+    from dialogue_jax.judging.score import format_judgement, score_sheets
+
+    _show(arguments, score_sheets(arguments.key, arguments.sheets), format_judgement)
+
+
+def _load(arguments: Namespace) -> "dialogue_jax.Responder":
+    return dialogue_jax.load(arguments.workdir, arguments.checkpoint, arguments.overrides)
+
+
+def _show(arguments: Namespace, result: dict[str, Any], as_text: Callable[[Any], str]) -> None:
+    print(json.dumps(result, indent=2) if arguments.json else as_text(result))

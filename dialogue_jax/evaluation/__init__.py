@@ -1,0 +1,1 @@
+"""Scores of a trained run, beside what they must be read against."""

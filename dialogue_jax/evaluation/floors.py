@@ -1,0 +1,75 @@
+"""Systems that learn nothing. A model that does not beat them has shown nothing."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from input_pipeline.examples import Examples
+from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.ragged import concatenated_ranges
+from input_pipeline.split import Split
+
+_SIMILARITIES_AT_ONCE = 20_000_000
+
+
+def echo(split: Split) -> list[str]:
+    """The last turn again, for each example."""
+    return _turns(split, split.reply_turns - 1)
+
+
+def retrieval(corpus: PreparedCorpus, name: str) -> list[str]:
+    """The reply to the nearest training turn, within the same document if training has it."""
+    train = corpus.split("train")
+
+    def build(folder: Path) -> None:
+        np.save(folder / "nearest.npy", _nearest(corpus.split(name), train))
+
+    nearest = np.load(corpus.stage("retrieval", build, name) / "nearest.npy")
+    return _turns(train, train.reply_turns[nearest])
+
+
+def unigram_losses(train: Examples, examples: Examples) -> Float[np.ndarray, " examples"]:
+    """Of each reply, from the frequency of each piece in the training replies, plus one."""
+
+    def ids(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        starts, lengths = (part.ravel() for part in examples.spans("reply"))
+        return examples.tokens.values[concatenated_ranges(starts, lengths)], lengths
+
+    (seen, _), (wanted, lengths) = ids(train), ids(examples)
+    counts = np.bincount(seen, minlength=wanted.max() + 1) + 1
+    return np.add.reduceat(-np.log(counts / counts.sum())[wanted], lengths.cumsum() - lengths)
+
+
+def _nearest(split: Split, train: Split) -> Int[np.ndarray, " examples"]:
+    """By the cosine of TF-IDF vectors of words and word pairs."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    vectorizer = TfidfVectorizer(
+        ngram_range=(1, 2), token_pattern=r"\w+|[^\w\s]|^$", dtype=np.float32
+    )
+    keys, queries = vectorizer.fit_transform(echo(train)), vectorizer.transform(echo(split))
+    by_document = _by_document(train)
+    searches: dict[str | None, list[int]] = {}
+    for document, rows in _by_document(split).items():
+        searches.setdefault(document if document in by_document else None, []).extend(rows)
+
+    nearest = np.zeros(queries.shape[0], int)
+    for known, rows in searches.items():
+        candidates = np.arange(keys.shape[0]) if known is None else np.array(by_document[known])
+        index, size = keys[candidates].T.tocsr(), max(_SIMILARITIES_AT_ONCE // len(candidates), 1)
+        for start in range(0, len(rows), size):
+            chunk = rows[start : start + size]
+            nearest[chunk] = candidates[(queries[chunk] @ index).toarray().argmax(1)]
+    return nearest
+
+
+def _by_document(split: Split) -> dict[str, list[int]]:
+    rows: dict[int, list[int]] = {}
+    for row, document in enumerate(split.documents[split.reply_turns].tolist()):
+        rows.setdefault(document, []).append(row)
+    return {split.text(document): found for document, found in rows.items()}
+
+
+def _turns(split: Split, turns: np.ndarray) -> list[str]:
+    return [split.text(number) for number in split.conversations.values[turns].tolist()]

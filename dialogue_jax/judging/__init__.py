@@ -1,0 +1,1 @@
+"""Human evaluation: blinded sheets out, the papers' tables back."""

@@ -1,0 +1,54 @@
+"""A metric as counts that add up over replies, so that a bootstrap is one matrix product."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+RESAMPLES = 1000
+
+Sums = Float[np.ndarray, "samples counts"]
+Scores = dict[str, Any]  # a number by each metric's name, and "intervals": [low, high] by name
+
+
+class Tally(NamedTuple):
+    counts: Float[np.ndarray, "replies counts"]
+    finish: Callable[[Sums], Mapping[str, Float[np.ndarray, " samples"]]]
+
+    def of(self, rows: slice | np.ndarray) -> "Tally":
+        return Tally(self.counts[rows], self.finish)
+
+
+def means(scale: float = 100, **values: Sequence[float]) -> Tally:
+    """For metrics that are the mean of a value for each reply."""
+    counts = np.array(list(values.values()), float).T
+    return Tally(
+        np.column_stack([counts, np.ones(len(counts))]),
+        lambda sums: dict(zip(values, scale * sums[:, :-1].T / sums[:, -1], strict=True)),
+    )
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Zero where there is nothing to divide by."""
+    return numerator / np.where(denominator == 0, np.inf, denominator)
+
+
+def summarise(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies"]) -> Scores:
+    """Each score with its 95% interval. Whole conversations are resampled: their turns are alike."""
+    tallies = list(tallies)
+    counts = np.hstack([tally.counts for tally in tallies])
+    groups = np.unique(conversations, return_inverse=True)[1]
+    size = groups.max() + 1
+    grouped = np.column_stack([np.bincount(groups, column, size) for column in counts.T])
+    random = np.random.default_rng(0)
+    draws = (
+        np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES)
+    )
+    sums = np.stack([grouped.sum(0), *(draw.astype(float) @ grouped for draw in draws)])
+
+    ends = np.cumsum([tally.counts.shape[1] for tally in tallies])
+    parts = zip(tallies, np.split(sums, ends[:-1], axis=1), strict=True)
+    samples = {name: x for tally, part in parts for name, x in tally.finish(part).items()}
+    intervals = {name: np.percentile(x[1:], [2.5, 97.5]).tolist() for name, x in samples.items()}
+    return {name: float(x[0]) for name, x in samples.items()} | {"intervals": intervals}

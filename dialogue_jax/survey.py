@@ -1,0 +1,142 @@
+"""What a prepared corpus looks like to a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dialogue_jax.config import Config, settings_of
+from dialogue_jax.evaluation.tables import format_table
+from dialogue_jax.training.setup import prepare, training_plan
+from input_pipeline.encoder import Encoder
+from input_pipeline.examples import Examples
+from input_pipeline.plan import Plan
+from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.split import EMPTY
+
+_PERCENTILES = (50, 90, 99, 100)
+_SAMPLED_STEPS = 100
+_TOPICS_SHOWN = _WORDS_SHOWN = 10
+
+
+def survey(config: Config, show: int = 0) -> dict[str, Any]:
+    """Prepares the data. All but the counts are of the training split."""
+    settings = settings_of(config)
+    corpus = PreparedCorpus(settings.data)
+    report: dict[str, Any] = {"splits": {name: _counts(corpus, name) for name in corpus.splits}}
+    if "train" not in corpus.splits:
+        return report
+    encoder, model = prepare(settings, corpus)
+    prepared = {
+        n: corpus.examples(n, encoder) for n, c in report["splits"].items() if c["examples"]
+    }
+    examples = prepared["train"]
+    rows = np.random.default_rng(0).permutation(len(examples))[:show]
+    return report | {
+        "vocabulary": len(encoder.tokenizer),
+        "lengths": _lengths(examples),
+        "padding": _padding(training_plan(examples, model, settings.train, devices=1)),
+        "topics": _topics(examples, encoder) if encoder.topics else None,
+        "samples": [_sample(examples[[row]], encoder, (*model.reads, "reply")) for row in rows],
+    }
+
+
+def _counts(corpus: PreparedCorpus, name: str) -> dict[str, int]:
+    turns = corpus.splits[name].conversations.lengths
+    counts = {"conversations": len(turns), "examples": int((turns - 1).sum())}
+    if name == "train" or "train" not in corpus.splits:
+        return counts
+    leaked = turns[corpus.leaked(name)]
+    return counts | {
+        "leaked_conversations": len(leaked),
+        "leaked_examples": int((leaked - 1).sum()),
+    }
+
+
+def _lengths(examples: Examples) -> dict[str, dict[str, Any]]:
+    split, limits, tokens = examples.split, examples.limits, examples.tokens.lengths - 1
+    documents = examples.document[examples.document != EMPTY]
+    histories = split.reply_turns - split.conversations.offsets[examples.conversation]
+    measured = {
+        "turn_tokens": (tokens[split.conversations.values], limits.turn_tokens),
+        "history_turns": (histories, limits.history_turns),
+        "document_tokens": (tokens[documents], limits.document_tokens),
+    }
+    return {
+        name: {
+            "percentiles": {str(p): int(np.percentile(sizes, p)) for p in _PERCENTILES},
+            "limit": limit,
+            "cut": 100 * float(np.mean(sizes > limit)),
+        }
+        for name, (sizes, limit) in measured.items()
+        if len(sizes)
+    }
+
+
+def _padding(plan: Plan) -> dict[str, Any]:
+    """The percentage of padding in what dense layers see, and in what attention sees."""
+    steps = range(min(_SAMPLED_STEPS, plan.steps_per_epoch))
+    batches = [batch for step in steps for batch in plan.lay_out(step)]
+    texts = [getattr(batch, channel) for batch in batches for channel in plan.shapes[0].rooms]
+    real, packed, grid = np.sum([(t.real.sum(), t.ids.size, t.grid.size) for t in texts], axis=0)
+    return {
+        "shapes": len(plan.shapes),
+        "packed": 100 - 100 * real / packed,
+        "grid": 100 - 100 * real / grid,
+    }
+
+
+def _topics(examples: Examples, encoder: Encoder) -> list[dict[str, Any]]:
+    """Those that have examples, the most common first."""
+    counts = np.bincount(examples.topic)
+    return [
+        {
+            "topic": topic,
+            "share": 100 * counts[topic] / len(examples),
+            "words": [encoder.tokenizer.decode([piece]) for piece in examples.topic_pieces[topic]],
+        }
+        for topic in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    ]
+
+
+def _sample(example: Examples, encoder: Encoder, reads: tuple[str, ...]) -> dict[str, list[str]]:
+    """What each channel holds after cutting, the oldest turn first."""
+    sample, decode = {}, encoder.tokenizer.decode
+    for channel in reads:
+        if channel == "topic_words":
+            sample[channel] = [decode(example.topic_pieces[example.topic[0], :_WORDS_SHOWN])]
+            continue
+        spans = zip(*(part[0, ::-1].ravel() for part in example.spans(channel)), strict=True)
+        texts = (decode(example.tokens.values[start : start + size]) for start, size in spans)
+        sample[channel] = list(filter(None, texts))
+    return sample
+
+
+def format_survey(report: Mapping[str, Any]) -> str:
+    columns = ("conversations", "examples", "leaked_conversations", "leaked_examples")
+    counts = [
+        [n, *(f"{c[key]:,}" for key in columns if key in c)] for n, c in report["splits"].items()
+    ]
+    blocks = [format_table([["Split", *(name.replace("_", " ") for name in columns)], *counts])]
+    if "lengths" not in report:
+        return f"{blocks[0]}\n\nThere is no training split to learn a vocabulary from."
+    lengths = [
+        [name, *x["percentiles"].values(), x["limit"], f"{x['cut']:.1f}%"]
+        for name, x in report["lengths"].items()
+    ]
+    blocks.append(
+        format_table([["Length", "median", "90%", "99%", "most", "limit", "cut"], *lengths])
+    )
+    blocks.append(
+        "{:,} pieces. Batches have {shapes} shapes; padding is {packed:.0f}% of what dense layers "
+        "see and {grid:.0f}% of what attention sees.".format(
+            report["vocabulary"], **report["padding"]
+        )
+    )
+    if topics := report["topics"]:
+        lines = [f"{t['share']:5.1f}%  {' '.join(t['words'][:_WORDS_SHOWN])}" for t in topics]
+        title = f"The examples fall on {len(topics)} topics. The most common:"
+        blocks.append("\n".join([title, *lines[:_TOPICS_SHOWN]]))
+    for sample in report["samples"]:
+        blocks.append("\n".join(f"{name:>11}  {text}" for name in sample for text in sample[name]))
+    return "\n\n".join(blocks)
