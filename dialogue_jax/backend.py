@@ -74,4 +74,10 @@ def on_each_device(function: Callable, inputs: Any, outputs: Any, **jit_options:
     local = jax.shard_map(
         function, mesh=mesh(), in_specs=inputs, out_specs=outputs, check_vma=False
     )
-    return jax.jit(local, **jit_options)
+    return jit(local, **jit_options)
+
+
+def jit(function: Callable, **options: Any) -> Callable:
+    # On a CPU, LLVM's higher levels take half as long again to compile, and run no faster.
+    quick = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=quick, **options)

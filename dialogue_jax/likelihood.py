@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PyTree
 from dialogue_jax import backend
 from dialogue_jax.model import DialogueModel
 from input_pipeline.examples import Examples
-from input_pipeline.layout import FILLER, Batch
+from input_pipeline.layout import Batch, in_order
 from input_pipeline.plan import Plan
 
 SCORED_REPLY_TOKENS = 512  # perplexity takes replies uncut up to here
@@ -47,11 +47,3 @@ class Likelihood:
         )
         results = [(batch.examples, self._losses(weights, batch)) for batch in plan]
         return in_order(results).astype(np.float64)
-
-
-def in_order(results: list[tuple[np.ndarray, Array]]) -> np.ndarray:
-    """From each batch's example numbers and results to one result for each example."""
-    numbers, values = (
-        np.concatenate(column) for column in zip(*jax.device_get(results), strict=True)
-    )
-    return values[np.argsort(numbers)[np.count_nonzero(numbers == FILLER) :]]

@@ -68,8 +68,7 @@ class HAT(DialogueModel):
     def encode(self, batch: Batch) -> Memory:
         text = batch.turns
         h = self.word_encoder(self.drop(self.embed(text.ids)), text)
-        turns = Attended(pad(self.word_attention.key(h), text), pad(h, text), text.mask)
-        turns = jax.tree.map(lambda x: x.swapaxes(0, 1), turns)
+        turns = self.word_attention.source_of_turns(h, text)
         newest = final_states(h, text)[:, :1]
         start = jnp.split(jnp.tanh(self.bridge(newest).astype(jnp.float32)), self.layers, axis=-1)
         levels, _ = self._read_turns(turns, start[-1])
@@ -144,5 +143,7 @@ class HAT(DialogueModel):
         if memory.topic_outputs is None:
             return Prediction(logits, None, attention)
         hidden = pad(jnp.tanh(self.topic_hidden(output, word, context)), text)
-        topic_logits = pack(hidden @ memory.topic_outputs.mT, text).astype(jnp.float32)
+        topic_logits = pack(jnp.einsum("rtw,rkw->rtk", hidden, memory.topic_outputs), text).astype(
+            jnp.float32
+        )
         return Prediction(logits, Pointer(topic_logits, memory.topic_words[text.rows]), attention)

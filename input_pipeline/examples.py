@@ -91,7 +91,7 @@ class Examples:
         raise KeyError(channel)
 
     def _cut(self, texts: Int[np.ndarray, "examples sequences"], limit: int) -> Spans:
-        """An empty text is read as its EOS alone, so that there is always something to attend to."""
+        """An empty text is read as its EOS alone, so there is always something to attend to."""
         lengths = (self.tokens.lengths[texts] - 1).clip(1, limit) * (texts != NO_TURN)
         return Spans(self.tokens.offsets[texts][..., None], lengths[..., None])
 

@@ -1,4 +1,4 @@
-"""Divides examples into a few groups of like size, so that each is compiled once and padded little."""
+"""Divides examples into a few groups of like size, each compiled once and padded little."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple

@@ -4,7 +4,7 @@ Tokens are packed end to end, so that dense layers do no work on padding. Two in
 and from the padded grid that attention needs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,12 @@ def lay_out(
             yield from lay_out(examples, np.where(half, numbers, FILLER), shape)
     else:
         yield _join(shares)
+
+
+def in_order(results: Iterable[tuple[Int[np.ndarray, " rows"], Tensor]]) -> np.ndarray:
+    """From each batch's example numbers and a result for each row, to one for each example."""
+    numbers, values = (np.concatenate(column) for column in zip(*results, strict=True))
+    return values[np.argsort(numbers)[np.count_nonzero(numbers == FILLER) :]]
 
 
 def _share(examples: Examples, numbers: Int[np.ndarray, " rows"], shape: Shape) -> Batch:

@@ -40,7 +40,7 @@ class Tokenizer:
         return self._processor.decode(np.asarray(ids).tolist())
 
     def whole_piece(self, word: str) -> int | None:
-        """The id of the one piece that spells a lower-case word, in either case, if there is one."""
+        """The id of the piece that spells a lower-case word, in either case, if there is one."""
         # Scripts that are written without spaces have no piece with the word-start mark.
         bare = [] if word.isascii() or len(word) > 1 else [word]
         spellings = [*bare, f"▁{word}", f"▁{word.capitalize()}"]

@@ -1,7 +1,9 @@
 """Additive attention (Bahdanau et al. 2015): softmax(v · tanh(W query + U value))."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
@@ -9,12 +11,14 @@ from jaxtyping import Array, Bool, Float
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.loops import reusing
+from dialogue_jax.layers.packing import pad
+from input_pipeline.layout import Text
 
 
 class Attended(NamedTuple):
     """What is attended to. The keys are projected once, however many steps follow."""
 
-    keys: Float[Array, "rows length width"]
+    keys: Float[Array, "rows length width"]  # in float32: their gradient is a sum over the steps
     values: Float[Array, "rows length features"]
     mask: Bool[Array, "rows length"]
 
@@ -30,13 +34,19 @@ class AdditiveAttention(nn.Module):
         self, values: Float[Array, "rows length features"], mask: Bool[Array, "rows length"]
     ) -> Attended:
         keys = self.key(values)
-        return Attended(keys, values.astype(keys.dtype), mask)
+        return Attended(keys.astype(jnp.float32), values.astype(keys.dtype), mask)
+
+    def source_of_turns(self, states: Float[Array, "tokens features"], turns: Text) -> Attended:
+        """With a leading axis of turns, to scan over."""
+        keys, values, _ = self.source(states, turns.real)
+        parts = pad(keys, turns), pad(values, turns), turns.mask
+        return Attended(*(part.swapaxes(0, 1) for part in parts))
 
     def __call__(
         self, source: Attended, *query: Float[Array, "rows hypotheses _"]
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
         """The summary and its weights. In a loop, the source must not change from step to step."""
-        scores = reusing(_scores, (source.keys, self.score), self.query(*query))
+        scores = _scores(source.keys, self.query(*query), self.score)
         weights = nn.softmax(jnp.where(source.mask[:, None], scores, MASKED))
         return reusing(_summary, source.values, weights), weights
 
@@ -47,22 +57,22 @@ class AdditiveAttention(nn.Module):
         query: Float[Array, "rows hypotheses _"],
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
         """Over values that each hypothesis makes anew at each step."""
-        scores = _scores((self.key(values), self.score), self.query(query)[:, :, None])[:, :, 0]
+        scores = _scores(self.key(values), self.query(query)[:, :, None], self.score)[:, :, 0]
         weights = nn.softmax(jnp.where(mask[:, None], scores, MASKED))
         return (weights[..., None] * values).sum(-2), weights
 
 
+@partial(jax.checkpoint, prevent_cse=False)  # the tanh of every step would fill the memory
 def _scores(
-    constants: tuple[Float[Array, "*rows length width"], Float[Array, " width"]],
+    keys: Float[Array, "*rows length width"],
     queries: Float[Array, "*rows queries width"],
+    score: Float[Array, " width"],
 ) -> Float[Array, "*rows queries length"]:
-    keys, score = constants
-    return (
-        jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32)) * score
-    ).sum(-1)
+    hidden = jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32))
+    return (hidden * score).sum(-1)
 
 
 def _summary(
     values: Float[Array, "rows length features"], weights: Float[Array, "rows queries length"]
 ) -> Float[Array, "rows queries features"]:
-    return weights.astype(values.dtype) @ values
+    return jnp.einsum("rql,rlf->rqf", weights.astype(values.dtype), values)

@@ -1,7 +1,5 @@
 """Dense layers and dropout."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -21,26 +19,21 @@ class Dense(nn.Module):
         shape = (sum(x.shape[-1] for x in inputs), self.features)
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape)
         x = jnp.concatenate([x.astype(kernel.dtype) for x in inputs], axis=-1)
-        y = reusing(lambda kernel, x: x @ kernel, kernel, x)
+        # As one matrix: with more axes, XLA's CPU backend transposes the gradient in memory.
+        y = reusing(lambda kernel, x: x @ kernel, kernel, x.reshape(-1, len(kernel)))
+        y = y.reshape(*x.shape[:-1], self.features)
         if not self.use_bias:
             return y
         return (y + self.param("bias", nn.initializers.zeros, self.features)).astype(y.dtype)
 
 
 class Dropout(nn.Module):
-    """Active when the model is given a "dropout" key.
-
-    The mask is a hash of each element's index. It fuses with the work around it, whereas
-    `jax.random.bernoulli` would take a sixth of a training step on a CPU.
-    """
+    """Active when the model is given a "dropout" key."""
 
     rate: float
 
     def __call__(self, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         if not self.rate or not self.has_rng("dropout"):
             return x
-        offset, salt = jax.random.key_data(self.make_rng("dropout"))[:2]
-        bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + offset
-        bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) ^ salt  # MurmurHash3's multipliers
-        bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
-        return jnp.where(bits >= jnp.uint32(math.floor(self.rate * 2**32)), x / (1 - self.rate), 0)
+        dropped = jax.random.bits(self.make_rng("dropout"), x.shape) < jnp.uint32(self.rate * 2**32)
+        return jnp.where(dropped, 0, x / (1 - self.rate))

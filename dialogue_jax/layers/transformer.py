@@ -45,7 +45,7 @@ class Embedding(nn.Module):
         return self.drop(self.table[text.ids] * width**0.5 + sinusoids(text.positions, width))
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
-        return jnp.matmul(x, self.table.astype(x.dtype).T, preferred_element_type=jnp.float32)
+        return jnp.einsum("tw,vw->tv", x, self.table.astype(x.dtype)).astype(jnp.float32)
 
 
 class AddNorm(nn.Module):

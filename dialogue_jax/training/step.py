@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from dialogue_jax import backend
 from dialogue_jax.backend import DEVICES, SPLIT, WHOLE
+from dialogue_jax.layers.random import cheap_key
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import TrainSettings
 from input_pipeline.layout import Batch
@@ -59,7 +60,7 @@ class TrainStep:
 
     def initial_state(self, example: Batch) -> TrainState:
         def initialize(example: Batch) -> TrainState:
-            params = self._model.init(jax.random.key(self._seed), example)["params"]
+            params = self._model.init(cheap_key(self._seed), example)["params"]
             return TrainState(params, self._optimizer.init(params))
 
         return jax.jit(initialize, out_shardings=backend.replicated())(example)
@@ -78,7 +79,7 @@ class TrainStep:
     def _add_micro_batch(
         self, sums: Sums, weights: PyTree, batch: Batch, step: Int[Array, ""], part: Int[Array, ""]
     ) -> Sums:
-        key = jax.random.key(self._seed)
+        key = cheap_key(self._seed)
         for index in (step, part, jax.lax.axis_index(DEVICES)):
             key = jax.random.fold_in(key, index)
 

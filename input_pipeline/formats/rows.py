@@ -20,7 +20,7 @@ def plain_name(name: str) -> str:
 def read_rows(
     path: Path, lines: Lines, names: Mapping[str, Collection[str]], required: Collection[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not empty, with its line. `names` has the headers that each field may have."""
+    """Each row that is not empty, with its line. `names` has each field's possible headers."""
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
     number, separator, header = _find_header(path, lines, names, required)
     with located(path, number):

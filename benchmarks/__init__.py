@@ -1,0 +1,1 @@
+"""Speed beside the PyTorch baseline. Run `python -m benchmarks.compare --help`."""
