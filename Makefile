@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# Named by the interpreter's version, so that choosing another one makes the environment anew.
+READY := $(VENV)/.ready-$(shell $(PYTHON) -c 'import platform; print(platform.python_version())')
+
+.PHONY: install demo test lint bench
+
+install: $(READY)
+
+$(READY): setup.cfg constraints.txt
+	test -e $@ || $(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python launch/demo.py
+
+test: install
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# TORCH_PYTHON names an interpreter that already has PyTorch. BENCH holds further options.
+bench: install
+	$(if $(TORCH_PYTHON),,$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]')
+	$(BIN)/python -m benchmarks.compare $(if $(TORCH_PYTHON),--torch-python=$(TORCH_PYTHON)) $(BENCH)

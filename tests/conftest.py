@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import conversations
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Prepared data and compiled programs stay out of the user's cache."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if "DIALOGUE_JAX_CORPORA" not in os.environ:
+        pytest.skip("DIALOGUE_JAX_CORPORA names no folder of real corpora")
+    return Path(os.environ["DIALOGUE_JAX_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def own_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("own") / "chats.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in conversations(120)))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(own_file, tmp_path_factory, private_cache):
+    """Gives a run folder for "bctce" or "hat", trained through the command line and then moved."""
+    from dialogue_jax.cli.main import main
+
+    root = tmp_path_factory.mktemp("runs")
+
+    def folder(model):
+        if not (root / model).exists():
+            options = "tiny,copy" if model == "bctce" else "tiny"
+            arguments = [f"--config={model}:custom,{options}", f"--workdir={root / 'first'}"]
+            arguments += [f"--config.data.source={own_file}", "--config.train.steps=150"]
+            assert main(["train", *arguments, "--config.train.batch_size=16"]) == 0
+            shutil.move(root / "first", root / model)
+        return root / model
+
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+    from dialogue_jax.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,111 @@
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dialogue_jax
+from dialogue_jax.evaluation import controls, floors
+from dialogue_jax.evaluation.perplexity import Perplexity
+from dialogue_jax.evaluation.tables import format_evaluation
+from dialogue_jax.likelihood import Likelihood, uncut
+from dialogue_jax.metrics.tally import summarise
+from hat_jax.hat import HAT
+from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.settings import DataSettings
+from tests import support
+
+
+def corpus_of(folder, **splits):
+    for name, records in splits.items():
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+    return PreparedCorpus(DataSettings(source=str(folder)))
+
+
+@pytest.fixture(scope="module")
+def result(trained):
+    return dialogue_jax.evaluate(trained("bctce"), controls=True, meteor=False)
+
+
+def test_scoring_the_saved_replies_gives_the_reported_figures(result, cli):
+    folder = Path(result["folder"])
+    files = [f"--{name}={folder / name}.jsonl" for name in ("predictions", "references")]
+    again = json.loads(cli("score", *files, "--json", "--no-meteor")[1])
+    for metric, interval in again["intervals"].items():
+        assert again[metric] == pytest.approx(result["all"][metric])
+        assert interval == pytest.approx(result["all"]["intervals"][metric])
+    assert {"bleu4", "doc_bleu", "distinct2"} < again.keys()
+    assert json.loads((folder / "scores.json").read_text())["decoding"]["beam_size"] == 1
+
+
+def test_the_model_beats_the_floors_and_needs_its_document(result):
+    assert result["all"]["perplexity"] < result["floors"]["unigram"]["all"]["perplexity"] / 2
+    assert result["all"]["bleu2"] > result["floors"]["echo"]["all"]["bleu2"]
+    assert result["controls"]["documents_swapped"]["all"]["intervals"]["rise"][0] > 0
+    assert "topics_swapped" not in result["controls"]
+
+
+def test_the_table_marks_what_cannot_be_compared(result):
+    table = format_evaluation(result | {"published": HAT.published["dailydialog"]._asdict()})
+    assert "27.32*" in table
+    assert "24.96" in table and "24.96*" not in table
+
+
+def test_signatures_tell_settings_apart(result, trained, cli):
+    arguments = [f"--workdir={trained('bctce')}", "--json", "--no-meteor", "--beam-size=2"]
+    beam = json.loads(cli("evaluate", *arguments)[1])
+    assert "decoding:beam,beam_size=2" in beam["all"]["signature"]
+    assert "decoding:greedy" in result["all"]["signature"]
+    assert beam["folder"] != result["folder"]
+
+
+def test_13_examples_give_13_replies_and_one_perplexity_at_any_batch_size(trained):
+    responder = dialogue_jax.load(trained("hat"), overrides={"precision": "float32"})
+    examples = uncut(PreparedCorpus(responder.settings.data).examples("train", responder.encoder))[:13]
+    losses = [Likelihood(responder.model).losses(responder.weights, examples, n) for n in (5, 32)]
+    np.testing.assert_allclose(*losses, atol=1e-4)
+    replies = [responder.answer(examples, batch_size=size) for size in (5, 32)]
+    assert len(replies[0]) == len(losses[0]) == 13
+    assert replies[0] == replies[1]
+
+
+def test_an_absent_split_is_an_error(trained, own_file, tmp_path):
+    shutil.copy(own_file, tmp_path / "train.jsonl")
+    with pytest.raises(dialogue_jax.InputError, match="has no test split, only train"):
+        dialogue_jax.evaluate(trained("hat"), overrides={"data.source": tmp_path})
+
+
+def test_perplexity_counts_the_words_of_the_text_that_was_scored(tmp_path):
+    corpus = corpus_of(tmp_path, train=[{"turns": ["a", "a a, a", "a " * 600]}] * 30)
+    encoder = corpus.encoder(None)
+    examples = uncut(corpus.examples("train", encoder))[:2]
+    tally = Perplexity(examples, encoder.tokenizer).of(np.array([10.0, 20.0]))
+    scored = len(encoder.tokenizer.decode(examples.tokens[examples.reply[1]][:512]).split())
+    assert scored < 600
+    assert summarise([tally], np.arange(2))["perplexity"] == pytest.approx(math.exp(30 / (5 + scored)))
+
+
+def test_retrieval_keeps_to_the_document_where_it_can(tmp_path):
+    train = [
+        {"turns": ["who directed it", "spielberg"], "document": "jaws"},
+        {"turns": ["who directed it then", "scott"], "document": "alien"},
+        {"turns": ["how long is it", "two hours"], "document": "alien"},
+    ]
+    test = [
+        {"turns": ["who directed it", "?"], "document": "alien"},
+        {"turns": ["how long", "?"], "document": "unseen"},
+    ]
+    assert floors.retrieval(corpus_of(tmp_path, train=train, test=test), "test") == ["scott", "two hours"]
+
+
+def test_each_control_spoils_one_thing():
+    examples = support.random_examples(12)
+    assert (controls.swap_documents(examples).document != examples.document).all()
+    assert (controls.swap_topics(examples).topic != examples.topic).all()
+    shuffled, dropped = controls.shuffle_history(examples).history, controls.drop_history(examples).history
+    assert (shuffled != examples.history).any()
+    np.testing.assert_array_equal(np.sort(shuffled), np.sort(examples.history))
+    np.testing.assert_array_equal(shuffled < 0, examples.history < 0)
+    np.testing.assert_array_equal(dropped[dropped >= 0], examples.history[:, 0])

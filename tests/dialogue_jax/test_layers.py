@@ -1,0 +1,82 @@
+"""Each fast layer against its plain form, gradients included."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from dialogue_jax.layers import dot_product, packing, recurrent
+from dialogue_jax.layers.basic import Dropout
+from dialogue_jax.layers.random import cheap_key
+from hat_jax import hat
+from tests import support
+
+
+def assert_close(ours, plain, tolerance=1e-4):
+    jax.tree.map(partial(np.testing.assert_allclose, atol=tolerance, rtol=tolerance), ours, plain)
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def test_deferred_gradients_equal_those_of_a_plain_scan(monkeypatch):
+    model = support.small_model("hat", layers=2)
+    batch = support.one_batch(model, support.random_examples(4))
+    params = support.random_params(model, batch)
+
+    def gradient():
+        apply = partial(model.apply, rngs={"dropout": cheap_key(0)})
+        return jax.jit(jax.grad(lambda p: apply({"params": p}, batch).sum()))(params)
+
+    deferred = gradient()
+    for module in (hat, recurrent):
+        monkeypatch.setattr(module, "scan", lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse))
+    assert_close(deferred, gradient())
+
+
+def test_attention_by_rows_equals_plain_attention():
+    inputs = normal(3, 2, 130, 8), normal(3, 2, 140, 8), normal(3, 2, 140, 8)[::-1]
+    mask = np.arange(140) < np.array([1, 77, 140])[:, None, None]
+
+    def results(attend):
+        return jax.value_and_grad(lambda x: jnp.sin(attend(*x, mask)).sum())(inputs)
+
+    assert_close(results(dot_product.attend), results(dot_product.plain_attend))
+
+
+def test_padding_a_joined_text_and_its_gradient():
+    model, examples = support.small_model("bctce"), support.random_examples(4)
+    batch = support.one_batch(model, examples)
+    joined = packing.join(*jax.device_put((batch.dialogue, batch.document)))
+    ids, positions = (np.asarray(packing.pad(x, joined)) for x in (joined.ids, joined.positions))
+    for row, number in enumerate(batch.examples):
+        (first,), (second,) = (support.sequences(examples, number, c) for c in ("dialogue", "document"))
+        assert ids[row, joined.mask[row]].tolist() == first + second
+        assert positions[row, joined.mask[row]].tolist() == list(range(len(first + second)))
+
+    x, weights = normal(len(joined.ids), 3), normal(*joined.grid.shape, 3)
+    plain = jax.grad(lambda x: (jnp.take(x, joined.grid, 0, fill_value=0) * weights).sum())(x)
+    assert_close(jax.grad(lambda x: (packing.pad(x, joined) * weights).sum())(x), plain)
+    assert_close(packing.pack(packing.pad(x, joined), joined), x * joined.real[:, None])
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_has_its_rate_and_no_pattern(rate):
+    ones = jnp.ones((512, 512))
+    keys = [jax.random.fold_in(cheap_key(0), step) for step in range(2)]
+    first, second = (np.asarray(Dropout(rate).apply({}, ones, rngs={"dropout": k})) for k in keys)
+    assert (first == 0).mean() == pytest.approx(rate, abs=0.005)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.01
+    assert (Dropout(rate).apply({}, ones) == 1).all()
+
+
+def test_cheap_keys_differ_and_give_normal_numbers():
+    keys = jax.vmap(lambda key: jax.random.split(key, 100))(jax.random.split(cheap_key(0), 100))
+    assert len(np.unique(jax.random.key_data(keys).reshape(-1, 2), axis=0)) == 10_000
+    sample = jax.random.normal(cheap_key(1), (200_000,))
+    assert [sample.mean(), sample.var(), (sample**4).mean()] == pytest.approx([0, 1, 3], abs=0.05)

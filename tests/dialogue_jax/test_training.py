@@ -1,0 +1,177 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import dialogue_jax
+from dialogue_jax import InputError
+from dialogue_jax.run.checkpoints import Checkpoints, load_params
+from dialogue_jax.run.folder import RunFolder
+from dialogue_jax.settings import TrainSettings
+from dialogue_jax.training.log import TrainLog
+from dialogue_jax.training.progress import Progress
+from dialogue_jax.training.step import TrainStep
+from input_pipeline.plan import live_batch
+from tests import support
+
+SETTINGS = {
+    "train.batch_size": 16,
+    "train.steps": 20,
+    "train.log_every": 1,
+    "train.checkpoint_every": 7,
+    "train.validate_every": 5,
+    "train.patience": 1,
+}
+
+
+@pytest.fixture(scope="module")
+def train(own_file):
+    def train(workdir, changes=()):
+        changes = SETTINGS | {"data.source": own_file} | dict(changes)
+        return dialogue_jax.train(dialogue_jax.get_config("bctce:custom,tiny", changes), workdir)
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def whole(train, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("whole")
+    train(workdir)
+    return workdir
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "copy")
+
+
+def log_of(workdir):
+    rows = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [{key: row[key] for key in row.keys() - {"seconds"}} for row in rows]
+
+
+def assert_same_run(first, second):
+    assert log_of(first) == log_of(second)
+    for which in ("best", "latest"):
+        ours, theirs = (load_params(run / "checkpoints", which) for run in (first, second))
+        jax.tree.map(np.testing.assert_array_equal, ours, theirs)
+
+
+def at_step(monkeypatch, step, action):
+    write = TrainLog.write
+
+    def write_then_act(self, row):
+        write(self, row)
+        if row["step"] == step:
+            action()
+
+    monkeypatch.setattr(TrainLog, "write", write_then_act)
+
+
+def test_the_log_has_each_step_once_and_the_loss_falls(whole):
+    log = log_of(whole)
+    assert [row["step"] for row in log] == list(range(1, 21))
+    assert [row["step"] for row in log if "valid_loss" in row] == [5, 10, 15, 20]
+    assert log[-1]["loss"] < log[0]["loss"]
+    assert 19 * 16 <= log[-1]["examples"] <= 20 * 16
+    assert list((whole / "tensorboard").glob("events.*"))
+
+
+def test_a_run_that_crashes_between_checkpoints_resumes_exactly(train, whole, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        at_step(patch, 9, lambda: 1 / 0)
+        train(tmp_path)
+    assert load_params(tmp_path / "checkpoints", "latest")[0] == 7
+    train(tmp_path)
+    assert_same_run(tmp_path, whole)
+
+
+def test_sigterm_saves_the_step_under_way(train, whole, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, 2, lambda: os.kill(os.getpid(), signal.SIGTERM))
+        train(tmp_path)
+    assert load_params(tmp_path / "checkpoints", "best")[0] == 3
+    train(tmp_path)
+    assert_same_run(tmp_path, whole)
+
+
+def test_other_settings_or_data_never_touch_a_run(train, whole, copy, own_file, tmp_path):
+    with pytest.raises(InputError, match=r"model\.width was 64 and is now 32"):
+        train(copy, {"model.width": 32})
+    longer = tmp_path / "longer.jsonl"
+    longer.write_text(own_file.read_text() + '{"turns": ["One", "more"]}\n')
+    with pytest.raises(InputError, match=r"data\.source has changed"):
+        train(copy, {"data.source": longer})
+    with RunFolder(copy).claimed(), pytest.raises(InputError, match="another process"):
+        train(copy)
+    (copy / "config.json").unlink()
+    with pytest.raises(InputError, match="holds checkpoints but no run"):
+        train(copy)
+    assert_same_run(copy, whole)
+
+
+def test_a_loss_that_is_not_finite_is_never_saved(train, copy, monkeypatch):
+    monkeypatch.setattr(Progress, "learning_rate", lambda *_: float("nan"))
+    with pytest.raises(InputError, match="not finite"):
+        train(copy, {"train.steps": 30})
+    step, params = load_params(copy / "checkpoints", "latest")
+    assert step == 20
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(params))
+
+
+def test_a_damaged_checkpoint_is_named(copy):
+    for path in (copy / "checkpoints/20/params").rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:10])
+    with pytest.raises(InputError, match=r"checkpoints/20 is damaged"):
+        dialogue_jax.load(copy, "latest")
+
+
+def test_the_best_checkpoint_outlives_later_ones(tmp_path):
+    for step, loss in enumerate([3.0, 1.0, None, 2.0, None, 4.0], 1):
+        with Checkpoints(tmp_path) as checkpoints:
+            checkpoints.save(step, {"params": {"x": jnp.full(2, step)}}, {}, loss)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "5", "6"]
+    assert load_params(tmp_path, "best")[1]["x"].tolist() == [2, 2]
+
+
+def test_the_rate_warms_up_decays_and_halves_on_a_plateau():
+    settings = TrainSettings(learning_rate=1.0, warmup_steps=4)
+    assert [Progress(step).learning_rate(settings) for step in (0, 3, 15)] == [0.25, 1, 0.5]
+    progress, rates = Progress(), []
+    for loss in (3, 3, 2, 2.5, 2.1, 2.2, 2.2):
+        progress.note_validation(loss, patience=2)
+        rates.append(progress.learning_rate(TrainSettings(learning_rate=1.0)))
+    assert rates == [1, 1, 1, 1, 0.5, 0.5, 0.25]
+
+
+def test_micro_batches_weigh_every_token_the_same():
+    model, examples = support.small_model("bctce", dropout=0.0), support.random_examples()
+    step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
+    params = step.initial_state(batch).params
+    parts = [live_batch(examples[rows], (*model.reads, "reply")) for rows in (np.s_[:3], np.s_[3:])]
+    sums = step.sums(params, parts, 0)
+    plain = jax.jit(jax.grad(lambda p: -model.apply({"params": p}, batch).sum()))(params)
+    assert sums.tokens.sum() == batch.reply.real.sum()
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a[0], b, atol=1e-4), sums.gradient, plain)
+
+
+@pytest.mark.parametrize("model", ["bctce", "hat"])
+def test_three_devices_train_as_one_does_and_their_run_loads_on_one(model, own_file, tmp_path):
+    changes = {"data.source": own_file, "model.dropout": 0.0, "precision": "float32"}
+    changes |= {"train.steps": 3, "train.log_every": 1, "train.batch_size": 16}
+    command = ["train", f"--config={model}:custom,tiny", f"--workdir={tmp_path / 'three'}"]
+    command += [f"--config.{path}={value}" for path, value in changes.items()]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-m", "dialogue_jax", *command], env=environment, check=True)
+    dialogue_jax.train(dialogue_jax.get_config(f"{model}:custom,tiny", changes), tmp_path / "one")
+    for ours, theirs in zip(log_of(tmp_path / "three"), log_of(tmp_path / "one"), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-4)
+    assert dialogue_jax.load(tmp_path / "three").step == 3
