@@ -39,7 +39,8 @@ def run(*command: object) -> dict:
         sys.exit(f"that command failed with status {status}")
     unit = 1 if sys.platform == "darwin" else 1024
     result = json.loads(output) | {"gigabytes": usage.ru_maxrss * unit / 1e9}
-    print(f"  {result.get('examples_per_second', 0):.2f} examples/s", file=sys.stderr)
+    if "examples_per_second" in result:
+        print(f"  {result['examples_per_second']:.2f} examples/s", file=sys.stderr)
     return result
 
 

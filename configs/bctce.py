@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from dialogue_jax.config import preset
+from dialogue_jax.config import Changes, preset
 
 MODEL = {
     "name": "bctce",
@@ -19,7 +19,7 @@ MODEL = {
     "utterance_encoder": True,
 }
 PAPER = {"data.history_turns": 4, "train.epochs": 50, "train.learning_rate": 1e-4}
-OPTIONS = {
+OPTIONS: dict[str, Changes] = {
     "small": {
         "model.width": 256,
         "model.heads": 4,

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from dialogue_jax.config import preset
+from dialogue_jax.config import Changes, preset
 
 MODEL = {"name": "hat", "width": 512, "embedding": 256, "layers": 2, "dropout": 0.3, "topics": True}
 PAPER = {
@@ -16,7 +16,7 @@ PAPER = {
     "train.clip_norm": 3.0,
     "train.seed": 30,
 }
-OPTIONS = {
+OPTIONS: dict[str, Changes] = {
     "small": {
         "model.width": 256,
         "model.embedding": 128,

@@ -6,7 +6,7 @@ import runpy
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -15,7 +15,7 @@ from dialogue_jax.settings import Settings
 from input_pipeline.errors import InputError, require, require_known
 
 Changes = Mapping[str, Any]  # by dotted path, as "train.epochs"
-Config = str | Path | ConfigDict
+Config: TypeAlias = str | Path | ConfigDict
 
 
 def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict:
@@ -61,7 +61,7 @@ def override(config: ConfigDict, changes: Changes) -> ConfigDict:
 
 
 def flatten(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in sections.items():
         flat |= (
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

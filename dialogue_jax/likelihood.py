@@ -1,6 +1,7 @@
 """How likely a model finds the true replies."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,7 +28,7 @@ def reply_tokens(examples: Examples) -> np.ndarray:
 class Likelihood:
     def __init__(self, model: DialogueModel) -> None:
         def losses(weights: PyTree, batch: Batch) -> Float[Array, " rows"]:
-            log_probs = model.apply({"params": weights}, batch)
+            log_probs: Any = model.apply({"params": weights}, batch)
             return -jax.ops.segment_sum(log_probs, batch.reply.rows, len(batch.examples))
 
         self._model = model

@@ -109,7 +109,7 @@ class Settings:
 
 
 def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
-    types = {entry.name: entry.type for entry in dataclasses.fields(kind)}
+    types: dict[str, Any] = {entry.name: entry.type for entry in dataclasses.fields(kind)}
     for key, value in values.items():
         require_known(f"{name} setting", key, types)
         if types[key] in (int, float, str, bool):

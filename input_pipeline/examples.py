@@ -69,7 +69,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.reply)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+    def __getitem__(self, rows: slice | list[int] | np.ndarray) -> Self:
         columns = ("history", "document", "reply", "topic", "conversation")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 

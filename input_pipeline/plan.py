@@ -49,7 +49,7 @@ class Plan:
             sizes["depth"] = np.count_nonzero(self._lengths["turns"], axis=1)
         affordable = len(examples) // (self.size * _MICRO_BATCHES_PER_SHAPE)
         groups = group_by_size(sizes, cost, self.size, min(max_shapes, affordable))
-        tokens = sum(lengths.sum(1) for lengths in self._lengths.values())
+        tokens = np.sum([lengths.sum(1) for lengths in self._lengths.values()], axis=0)
         self._groups = [group[np.argsort(tokens[group], kind="stable")] for group in groups]
         self.shapes = [self._shape(group, "topic_words" in reads) for group in self._groups]
         self.steps_per_epoch = math.ceil(len(self._epoch(0)) / micro_batches)

@@ -55,7 +55,9 @@ class PreparedCorpus:
     def encoder(self, topics: TopicSettings | None) -> Encoder:
         """Learnt from the training split, with topics if there are settings for them."""
         tokenizer = self._tokenizer()
-        return Encoder(self.settings, tokenizer, topics and self._topics(topics, tokenizer))
+        return Encoder(
+            self.settings, tokenizer, self._topics(topics, tokenizer) if topics else None
+        )
 
     def examples(self, name: str, encoder: Encoder) -> Examples:
         split, topics = self.split(name), encoder.topics

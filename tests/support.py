@@ -41,7 +41,9 @@ def examples_of(dialogues, **limits):
     split = Split.of(Conversation.of(map(text, turns), text(doc)) for turns, doc in dialogues)
     tokens = Ragged.of(([*map(int, t.split()), EOS] for t in split.all_texts()), "i")
     topics = np.arange(len(split.documents)) % len(TOPIC_PIECES)
-    settings = DataSettings(**{"history_turns": 3, "turn_tokens": 8, "document_tokens": 12} | limits)
+    settings = DataSettings(
+        **{"history_turns": 3, "turn_tokens": 8, "document_tokens": 12} | limits
+    )
     return Examples.of(split, split.reply_turns, tokens, settings, TOPIC_PIECES, topics)
 
 
@@ -73,7 +75,9 @@ def one_batch(model, examples):
 def small_model(name, options="", **changes):
     section = get_config(f"{name}:demo,tiny{options}").model.to_dict()
     sizes = {"width": 16, "heads": 2, "inner": 24, "embedding": 12, "dropout": 0.1}
-    return registry.build_model(section | {k: v for k, v in sizes.items() if k in section} | changes, VOCAB)
+    return registry.build_model(
+        section | {k: v for k, v in sizes.items() if k in section} | changes, VOCAB
+    )
 
 
 def random_params(model, batch):
@@ -100,7 +104,11 @@ def sequences(examples, row, channel):
     starts, lengths = (part[row] for part in examples.spans(channel))
     values = examples.tokens.values
     joined = [
-        [int(token) for start, length in zip(*spans, strict=True) for token in values[start : start + length]]
+        [
+            int(token)
+            for start, length in zip(*spans, strict=True)
+            for token in values[start : start + length]
+        ]
         for spans in zip(starts, lengths, strict=True)
     ]
     return [sequence for sequence in joined if sequence]

@@ -65,7 +65,9 @@ def test_floors(name, only_clean, echo, retrieval, prepared):
     rows = [row for row, reference in enumerate(references) if not leaked[reference.conversation]]
 
     def scored(replies):
-        return bleu(score([replies[r] for r in rows], [references[r].reply for r in rows], meteor=False))
+        return bleu(
+            score([replies[r] for r in rows], [references[r].reply for r in rows], meteor=False)
+        )
 
     assert scored(floors.echo(split)) == pytest.approx(echo, abs=0.005)
     # Retrieval varies a little with how ties are broken.
@@ -73,7 +75,9 @@ def test_floors(name, only_clean, echo, retrieval, prepared):
 
 
 def test_known_scores_of_a_published_system(corpora):
-    files = [read_replies(corpora / "metrics" / f"{name}.txt") for name in ("predictions", "references")]
+    files = [
+        read_replies(corpora / "metrics" / f"{name}.txt") for name in ("predictions", "references")
+    ]
     scores = score([row.reply for row in files[0]], files[1])
     expected = {"rouge2": 4.52, "distinct1": 0.25, "distinct2": 0.87, "length": 12.74}
     expected |= {} if meteor.missing() else {"meteor": 8.54}

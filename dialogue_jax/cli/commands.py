@@ -1,4 +1,4 @@
-"""What each command does. Each imports what it needs, so that none waits for the others' libraries."""
+"""What each command does. Each imports its own libraries, so that none waits for the others'."""
 
 import json
 import logging
@@ -51,7 +51,7 @@ def generate(arguments: Namespace) -> None:
 
 def chat(arguments: Namespace) -> None:
     document = read_text(arguments.document, arguments.encoding) if arguments.document else ""
-    responder, turns = _load(arguments), []
+    responder, turns = _load(arguments), list[str]()
     if document and not responder.reads_documents:
         logger.warning("This model reads no document, so its replies will not depend on yours")
     while True:

@@ -1,11 +1,13 @@
 """Spoils one input at a time. A model whose perplexity does not rise was not using it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from input_pipeline.examples import NO_TURN, Examples
+
+Control = Callable[[Examples], Examples]
 
 
 def swap_documents(examples: Examples) -> Examples:
@@ -27,9 +29,7 @@ def drop_history(examples: Examples) -> Examples:
     return replace(examples, history=np.where(is_newest, examples.history, NO_TURN))
 
 
-def controls_for(
-    reads: Collection[str], examples: Examples
-) -> dict[str, Callable[[Examples], Examples]]:
+def controls_for(reads: Collection[str], examples: Examples) -> Mapping[str, Control]:
     """Those that can change what the model sees."""
     controls = {"history_shuffled": shuffle_history, "history_dropped": drop_history}
     if "document" in reads and np.ptp(examples.document):

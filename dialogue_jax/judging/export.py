@@ -54,11 +54,10 @@ def write_sheets(
     output: Path,
     raters: int,
 ) -> None:
-    """The replies to one conversation are together, in an order that differs from rater to rater."""
-    salt = digest(
-        systems, references
-    )  # an item's id can be neither guessed nor met in another export
-    groups, key = [], {}
+    """The replies to one conversation are together, in an order that differs for each rater."""
+    salt = digest(systems, references)  # so no id can be guessed, or met in another export
+    groups: list[list] = []
+    key = {}
     for index, reference in enumerate(references):
         groups.append([])
         for system, replies in systems.items():

@@ -3,7 +3,7 @@
 The backward pass of `lax.scan` adds into the whole gradient of every weight at every step, which
 costs more than the step itself and piles up rounding error in bfloat16. Here a step computes
 `reusing(function, constant, x)`. Backwards, it only hands out x and the gradient of its result,
-through a dummy input called a slot, and one large product over all steps follows the outermost loop.
+through a dummy input called a slot, and one product over all steps follows the outermost loop.
 """
 
 import contextlib
@@ -107,7 +107,7 @@ def _zeros(function: Function, constant: PyTree, x: jax.ShapeDtypeStruct) -> Slo
 
 
 def _collect(use: _Use) -> tuple[PyTree, Slot]:
-    """Outside all loops: a slot that turns what the steps report into the gradient of the constant."""
+    """Outside all loops: a slot that turns what the steps report into the constant's gradient."""
 
     def backward(constant: PyTree, reported: Slot) -> tuple[PyTree]:
         x, gradient = reported

@@ -23,16 +23,14 @@ def _hash(key: Key, x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
     return x ^ x >> 16
 
 
-def _fold_in(key: Key, data: Array) -> Key:
-    return _hash(
-        key[::-1], _hash(key, data.astype(jnp.uint32)) + np.uint32([0x9E3779B9, 0x7F4A7C15])
-    )
+def _fold_in(key: Key, data: Array | int) -> Key:
+    offsets = np.array([0x9E3779B9, 0x7F4A7C15], np.uint32)
+    return _hash(key[::-1], _hash(key, jnp.uint32(data)) + offsets)
 
 
 def _bits(key: Key, width: int, shape: tuple[int, ...]) -> Array:
-    return _hash(key, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)).astype(
-        f"u{width // 8}"
-    )
+    indices = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return _hash(key, indices).astype(f"uint{width}")
 
 
 def _split(key: Key, shape: tuple[int, ...]) -> UInt32[Array, "*shape 2"]:

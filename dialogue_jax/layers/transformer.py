@@ -143,7 +143,7 @@ class Decoder(nn.Module):
     def __call__(
         self, x: Tokens, reply: Text, sources: list[list[Source]], caches: list[Source] | None
     ) -> tuple[Tokens, list[Source], Float[Array, "tokens length"]]:
-        """All the reply at once or, given caches, one step. The log weights are the last layer's."""
+        """The whole reply or, given caches, one step. The log weights are the last layer's."""
         written = []
         for index, layer in enumerate(self.stack):
             x, cache, log_weights = layer(

@@ -35,7 +35,7 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def summarise(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies"]) -> Scores:
-    """Each score with its 95% interval. Whole conversations are resampled: their turns are alike."""
+    """Each score with its 95% interval. Conversations are resampled, as their turns are alike."""
     tallies = list(tallies)
     counts = np.hstack([tally.counts for tally in tallies])
     groups = np.unique(conversations, return_inverse=True)[1]

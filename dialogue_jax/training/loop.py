@@ -93,7 +93,8 @@ class Trainer:
         log: TrainLog,
         interrupted: threading.Event,
     ) -> None:
-        settings, progress, reports = self._settings, self.progress, []
+        settings, progress = self._settings, self.progress
+        reports: list[Report] = []
         started = time.perf_counter() - progress.seconds
         for batch in batches:
             rate = progress.learning_rate(settings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -84,7 +84,8 @@ class TrainStep:
             key = jax.random.fold_in(key, index)
 
         def summed_loss(weights: PyTree) -> Float[Array, ""]:
-            return -jnp.sum(self._model.apply({"params": weights}, batch, rngs={"dropout": key}))
+            log_probs: Any = self._model.apply({"params": weights}, batch, rngs={"dropout": key})
+            return -log_probs.sum()
 
         loss, gradient = jax.value_and_grad(summed_loss)(weights)
         return jax.tree.map(jnp.add, sums, Sums(gradient, loss, batch.reply.real.sum()))

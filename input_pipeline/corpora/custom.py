@@ -28,7 +28,7 @@ def files(source: Path | None) -> dict[str, Path]:
     require(source.exists(), f"{source}: no such file or folder")
     if not source.is_dir():
         return {_WHOLE: source}
-    found = {}
+    found: dict[str, Path] = {}
     for split, words in _SPLIT_WORDS.items():
         paths = [p for p in _visible_files(source) if words & {*re.split("[^a-z]", p.name.lower())}]
         names = " and ".join(path.name for path in paths)

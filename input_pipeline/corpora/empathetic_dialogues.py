@@ -1,4 +1,4 @@
-"""EmpatheticDialogues (Rashkin et al. 2019): one person tells of a feeling, and another responds."""
+"""EmpatheticDialogues (Rashkin et al. 2019): one tells of a feeling, and another responds."""
 
 import itertools
 from collections.abc import Iterator

@@ -27,7 +27,9 @@ def attend(p, x, source, causal=False):  # (1-3)
     a = p["attention"]
     inputs = {"query": x, "key": source, "value": source}
     heads, weights = [], []
-    for q, k, v in zip(*(np.split(dense(a[n], y), HEADS, -1) for n, y in inputs.items()), strict=True):
+    for q, k, v in zip(
+        *(np.split(dense(a[n], y), HEADS, -1) for n, y in inputs.items()), strict=True
+    ):
         scores = q @ k.T / np.sqrt(q.shape[-1])
         weights.append(softmax(np.where(np.tri(len(q)), scores, -np.inf) if causal else scores, -1))
         heads.append(weights[-1] @ v)
@@ -73,7 +75,10 @@ def bctce(p, utterance, dialogue, document, reply):
 
 @pytest.mark.parametrize("copying", [False, True])
 def test_matches_the_equations(copying):
-    model, examples = support.small_model("bctce", layers=LAYERS, copying=copying), support.random_examples(4)
+    model, examples = (
+        support.small_model("bctce", layers=LAYERS, copying=copying),
+        support.random_examples(4),
+    )
     batch = support.one_batch(model, examples)
     params = support.random_params(model, batch)
     exact = jax.tree.map(np.float64, params)
@@ -96,7 +101,11 @@ def test_matches_the_equations(copying):
 def test_an_ablation_ignores_what_it_removes_and_nothing_else(option, ignored):
     model, example = support.small_model("bctce", f",{option},copy"), support.random_examples()[[5]]
     params = support.random_params(model, support.one_batch(model, example))
-    texts = {"document": example.document, "older turns": example.history[:, 1:], "newest": example.history[:, 0]}
+    texts = {
+        "document": example.document,
+        "older turns": example.history[:, 1:],
+        "newest": example.history[:, 0],
+    }
 
     def result(example):
         return support.log_probs(model, params, support.one_batch(model, example))[0]
@@ -104,7 +113,9 @@ def test_an_ablation_ignores_what_it_removes_and_nothing_else(option, ignored):
     changed = {name: result(support.with_other_text(example, texts[name])) for name in texts}
     assert {name for name in texts if np.array_equal(changed[name], result(example))} == ignored
     assert ("read_utterance" in params) == (option != "no_utterance_encoder")
-    assert ("inter_0" in params.get("read_context", {})) == (option in ("no_history", "no_utterance_encoder"))
+    assert ("inter_0" in params.get("read_context", {})) == (
+        option in ("no_history", "no_utterance_encoder")
+    )
 
 
 def test_a_conversation_with_no_document_has_finite_scores():

@@ -38,7 +38,9 @@ def test_generate_replies_to_every_conversation_in_order(model, trained, cli, tm
     records = [{"turns": ["Hello 你好 🙂"]}, {"turns": [""]}, {"turns": ["long " * 900] * 30}]
     records += [record | {"turns": record["turns"][:-1]} for record in support.conversations(10, 1)]
     path = write(tmp_path / "in.jsonl", "\n".join(map(json.dumps, records)))
-    status, out, _ = cli("generate", f"--workdir={trained(model)}", f"--input={path}", "--batch-size=4")
+    status, out, _ = cli(
+        "generate", f"--workdir={trained(model)}", f"--input={path}", "--batch-size=4"
+    )
     rows = [json.loads(line) for line in out.splitlines()]
     assert status == 0
     assert [len(row["turns"]) for row in rows] == [len(record["turns"]) for record in records]
@@ -53,9 +55,12 @@ def test_sampling_repeats_with_its_seed(trained):
 
 
 def test_replying_never_loads_tensorflow_and_is_quiet(trained):
-    script = "import sys; from dialogue_jax.cli.main import main; main(); assert 'tensorflow' not in sys.modules"
+    script = "import sys; from dialogue_jax.cli.main import main; main()"
+    script += "; assert 'tensorflow' not in sys.modules"
     command = [sys.executable, "-c", script, "generate", f"--workdir={trained('hat')}", "--input=-"]
-    done = subprocess.run(command, input=json.dumps({"turns": ASKING[:1]}), text=True, capture_output=True)
+    done = subprocess.run(
+        command, input=json.dumps({"turns": ASKING[:1]}), text=True, capture_output=True
+    )
     assert (done.returncode, done.stderr, json.loads(done.stdout)["reply"]) == (0, "", "Good.")
 
 
@@ -77,7 +82,8 @@ def test_data_shows_what_the_model_will_see(own_file, cli):
 
 
 def test_a_config_file_of_ones_own(tmp_path):
-    source = "import dialogue_jax\ndef get_config(size='tiny'):\n    return dialogue_jax.get_config('hat:demo,' + size)"
+    source = "import dialogue_jax\ndef get_config(size='tiny'):\n"
+    source += "    return dialogue_jax.get_config('hat:demo,' + size)"
     path = write(tmp_path / "mine.py", source)
     assert dialogue_jax.get_config(path, {"model.topics": "false"}).model.topics is False
     assert dialogue_jax.get_config(f"{path}:small").model.width == 256
@@ -101,7 +107,10 @@ def test_a_config_file_of_ones_own(tmp_path):
         ("data --config={tmp}/none.py", "none.py: no such file"),
         ("data --config=hat:custom", "--config.data.source=FILE"),
         ("data --config=hat:custom --config.data.source={tmp}/none", "none: no such file"),
-        ("data --config=hat:custom --config.data.source={tmp}/broken.jsonl", "broken.jsonl, line 2"),
+        (
+            "data --config=hat:custom --config.data.source={tmp}/broken.jsonl",
+            "broken.jsonl, line 2",
+        ),
         ("generate --workdir={tmp} --input={tmp}/broken.jsonl", "broken.jsonl, line 2"),
         ("evaluate --workdir={tmp}", "holds no run"),
         ("chat --workdir={run} --document={tmp}/none", "none: no such file"),

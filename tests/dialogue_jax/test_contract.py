@@ -77,7 +77,9 @@ def test_no_reply_token_affects_an_earlier_prediction(case):
 def test_every_parameter_gets_a_gradient(case):
     model, params, _, batch = case
     gradient = jax.jit(jax.grad(lambda p: model.apply({"params": p}, batch).sum()))(params)
-    sizes = {jax.tree_util.keystr(path): abs(x).max() for path, x in jax.tree.leaves_with_path(gradient)}
+    sizes = {
+        jax.tree_util.keystr(path): abs(x).max() for path, x in jax.tree.leaves_with_path(gradient)
+    }
     assert [name for name, size in sizes.items() if not 1e-5 < size < np.inf] == []
 
 

@@ -38,7 +38,9 @@ def searcher(rows, **options):
         def step(state, previous, _):
             return table[follow(state, previous)], follow(state, previous)
 
-        return search(step, jnp.zeros((rows, settings.beam_size), int), jnp.arange(rows), settings, seed)
+        return search(
+            step, jnp.zeros((rows, settings.beam_size), int), jnp.arange(rows), settings, seed
+        )
 
     return jax.jit(run)
 
@@ -84,7 +86,9 @@ def test_the_n_best_differ_and_stop_at_their_end(seed):
 @pytest.mark.parametrize("method", [{}, {"beam_size": 3}, {"temperature": 1.0}], ids=str)
 @given(seeds)
 def test_minimum_length_and_blocking(method, seed):
-    reply = decode(toy(seed), seed=seed, min_length=4, max_length=12, block_ngrams=2, **method)[0][0][0]
+    reply = decode(toy(seed), seed=seed, min_length=4, max_length=12, block_ngrams=2, **method)[0][
+        0
+    ][0]
     pairs = list(itertools.pairwise(reply))
     assert len(pairs) == len(set(pairs))
     assert set(reply[:4]) <= set(WORDS)

@@ -63,7 +63,9 @@ def test_signatures_tell_settings_apart(result, trained, cli):
 
 def test_13_examples_give_13_replies_and_one_perplexity_at_any_batch_size(trained):
     responder = dialogue_jax.load(trained("hat"), overrides={"precision": "float32"})
-    examples = uncut(PreparedCorpus(responder.settings.data).examples("train", responder.encoder))[:13]
+    examples = uncut(PreparedCorpus(responder.settings.data).examples("train", responder.encoder))[
+        :13
+    ]
     losses = [Likelihood(responder.model).losses(responder.weights, examples, n) for n in (5, 32)]
     np.testing.assert_allclose(*losses, atol=1e-4)
     replies = [responder.answer(examples, batch_size=size) for size in (5, 32)]
@@ -84,7 +86,9 @@ def test_perplexity_counts_the_words_of_the_text_that_was_scored(tmp_path):
     tally = Perplexity(examples, encoder.tokenizer).of(np.array([10.0, 20.0]))
     scored = len(encoder.tokenizer.decode(examples.tokens[examples.reply[1]][:512]).split())
     assert scored < 600
-    assert summarise([tally], np.arange(2))["perplexity"] == pytest.approx(math.exp(30 / (5 + scored)))
+    assert summarise([tally], np.arange(2))["perplexity"] == pytest.approx(
+        math.exp(30 / (5 + scored))
+    )
 
 
 def test_retrieval_keeps_to_the_document_where_it_can(tmp_path):
@@ -97,14 +101,20 @@ def test_retrieval_keeps_to_the_document_where_it_can(tmp_path):
         {"turns": ["who directed it", "?"], "document": "alien"},
         {"turns": ["how long", "?"], "document": "unseen"},
     ]
-    assert floors.retrieval(corpus_of(tmp_path, train=train, test=test), "test") == ["scott", "two hours"]
+    assert floors.retrieval(corpus_of(tmp_path, train=train, test=test), "test") == [
+        "scott",
+        "two hours",
+    ]
 
 
 def test_each_control_spoils_one_thing():
     examples = support.random_examples(12)
     assert (controls.swap_documents(examples).document != examples.document).all()
     assert (controls.swap_topics(examples).topic != examples.topic).all()
-    shuffled, dropped = controls.shuffle_history(examples).history, controls.drop_history(examples).history
+    shuffled, dropped = (
+        controls.shuffle_history(examples).history,
+        controls.drop_history(examples).history,
+    )
     assert (shuffled != examples.history).any()
     np.testing.assert_array_equal(np.sort(shuffled), np.sort(examples.history))
     np.testing.assert_array_equal(shuffled < 0, examples.history < 0)

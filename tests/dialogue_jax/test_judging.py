@@ -22,7 +22,9 @@ def graded(folder, rater, grade, encoding="utf-8", separator=","):
     header, *rows = read(folder / "sheets" / f"rater{rater}.csv")
     rows = [[*row[:4], *[grade(row[3])] * (len(header) - 4)] for row in sorted(rows)]
     with (folder / f"{rater}.csv").open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, delimiter=separator).writerows([["My grades"], map(str.title, header), *rows, []])
+        csv.writer(file, delimiter=separator).writerows(
+            [["My grades"], map(str.title, header), *rows, []]
+        )
     return folder / f"{rater}.csv"
 
 
@@ -40,7 +42,9 @@ def test_grades_survive_a_trip_through_spreadsheets(paper, shown, tmp_path):
     sheets = [
         graded(tmp_path, 1, lambda reply: "2" if "good" in reply else "0", "cp1252", ";"),
         graded(tmp_path, 2, lambda reply: "2,0" if "good" in reply else "0.0", "utf-16", "\t"),
-        graded(tmp_path, 3, lambda reply: "1" if "one" in reply else "+2" if "good" in reply else "0"),
+        graded(
+            tmp_path, 3, lambda reply: "1" if "one" in reply else "+2" if "good" in reply else "0"
+        ),
     ]
     result = score_sheets(tmp_path / "key.json", sheets)
     good, bad = (next(iter(result["runs"][run].values())) for run in SYSTEMS)
@@ -61,6 +65,10 @@ def test_export_and_score_across_runs(trained, cli, tmp_path):
     export = ["judge", "export", *runs, "--paper=hat", f"--output={tmp_path}", "--samples=3"]
     assert cli(*export)[0] == 0
     sheets = [graded(tmp_path, rater, lambda _: "1") for rater in (1, 2)]
-    result = json.loads(cli("judge", "score", *sheets, f"--key={tmp_path / 'key.json'}", "--json")[1])
-    assert {run: grades["score"]["mean"] for run, grades in result["runs"].items()} == dict.fromkeys(runs, 1)
+    result = json.loads(
+        cli("judge", "score", *sheets, f"--key={tmp_path / 'key.json'}", "--json")[1]
+    )
+    assert {
+        run: grades["score"]["mean"] for run, grades in result["runs"].items()
+    } == dict.fromkeys(runs, 1)
     assert "may hold ratings" in cli(*export)[2]

@@ -33,7 +33,11 @@ def test_deferred_gradients_equal_those_of_a_plain_scan(monkeypatch):
 
     deferred = gradient()
     for module in (hat, recurrent):
-        monkeypatch.setattr(module, "scan", lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse))
+        monkeypatch.setattr(
+            module,
+            "scan",
+            lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse),
+        )
     assert_close(deferred, gradient())
 
 
@@ -53,7 +57,9 @@ def test_padding_a_joined_text_and_its_gradient():
     joined = packing.join(*jax.device_put((batch.dialogue, batch.document)))
     ids, positions = (np.asarray(packing.pad(x, joined)) for x in (joined.ids, joined.positions))
     for row, number in enumerate(batch.examples):
-        (first,), (second,) = (support.sequences(examples, number, c) for c in ("dialogue", "document"))
+        (first,), (second,) = (
+            support.sequences(examples, number, c) for c in ("dialogue", "document")
+        )
         assert ids[row, joined.mask[row]].tolist() == first + second
         assert positions[row, joined.mask[row]].tolist() == list(range(len(first + second)))
 

@@ -16,7 +16,9 @@ from dialogue_jax.metrics.agreement import fleiss_kappa
 from dialogue_jax.metrics.scores import Reference, score
 from dialogue_jax.metrics.vectors import read_vectors
 
-sentences = st.lists(st.sampled_from(["a", "b", "C", "d", "e,", "f", "g", "h", "i"]), max_size=14).map(" ".join)
+sentences = st.lists(
+    st.sampled_from(["a", "b", "C", "d", "e,", "f", "g", "h", "i"]), max_size=14
+).map(" ".join)
 pairs = st.lists(st.tuples(sentences, sentences), min_size=1, max_size=6)
 VECTORS = {"up": [0, 1], "down": [0, -2], "right": [1, 0]}
 needs_meteor = pytest.mark.skipif(bool(meteor.missing()), reason="METEOR is not installed")
@@ -34,8 +36,12 @@ def test_bleu_and_rouge_match_other_libraries(pairs):
         bleu = sacrebleu.BLEU(lowercase=True, smooth_method="none", max_ngram_order=n)
         assert ours[f"bleu{n}"] == pytest.approx(bleu.corpus_score(replies, [references]).score)
     tokenizer = SimpleNamespace(tokenize=lambda text: text.lower().replace(",", " ,").split())
-    theirs = list(map(RougeScorer(["rouge2", "rougeL"], tokenizer=tokenizer).score, references, replies))
-    expected = np.mean([(r["rouge2"].fmeasure, r["rouge2"].recall, r["rougeL"].fmeasure) for r in theirs], 0)
+    theirs = list(
+        map(RougeScorer(["rouge2", "rougeL"], tokenizer=tokenizer).score, references, replies)
+    )
+    expected = np.mean(
+        [(r["rouge2"].fmeasure, r["rouge2"].recall, r["rougeL"].fmeasure) for r in theirs], 0
+    )
     assert [ours["rouge2"], ours["rouge2_recall"], ours["rougeL"]] == pytest.approx(100 * expected)
 
 
@@ -57,7 +63,9 @@ def test_worked_doc_bleu_and_new_words():
 
 def vector_file(folder, kind):
     text = "".join(f"{word} {x} {y}\n" for word, (x, y) in VECTORS.items()).encode()
-    binary = b"".join(w.encode() + b" " + np.float32(v).tobytes() + b"\n" for w, v in VECTORS.items())
+    binary = b"".join(
+        w.encode() + b" " + np.float32(v).tobytes() + b"\n" for w, v in VECTORS.items()
+    )
     contents = {"glove.txt": text, "v.vec": b"3 2\n" + text, "v.bin": b"3 2\n" + binary}
     contents["v.bin.gz"] = gzip.compress(contents["v.bin"])
     (folder / kind).write_bytes(contents[kind])
@@ -66,7 +74,9 @@ def vector_file(folder, kind):
 
 @pytest.mark.parametrize("kind", ["glove.txt", "v.vec", "v.bin", "v.bin.gz"])
 def test_worked_embedding_metrics(kind, tmp_path):
-    ours = scores(["up down right ???", "unknown"], ["down", "up"], vectors=vector_file(tmp_path, kind))
+    ours = scores(
+        ["up down right ???", "unknown"], ["down", "up"], vectors=vector_file(tmp_path, kind)
+    )
     assert ours["embedding_average"] == pytest.approx(100 / np.sqrt(2) / 2)  # (1, -1) and (0, -2)
     assert ours["vector_extrema"] == pytest.approx(100 * 2 / np.sqrt(5) / 2)  # (1, -2) and (0, -2)
     assert ours["greedy_matching"] == pytest.approx(100 * ((-1 + 1 + 0) / 3 + 1) / 2 / 2)
@@ -99,7 +109,9 @@ def test_intervals_resample_whole_conversations():
 
 def test_the_interval_of_distinct_has_the_spread_of_fresh_samples():
     generator = np.random.default_rng(0)
-    samples = [[" ".join(f"w{n}" for n in generator.zipf(1.4, 8)) for _ in range(200)] for _ in range(200)]
+    samples = [
+        [" ".join(f"w{n}" for n in generator.zipf(1.4, 8)) for _ in range(200)] for _ in range(200)
+    ]
     spread = np.std([100 * len(set(" ".join(replies).split())) / 1600 for replies in samples])
     ours = scores(samples[0], samples[0])
     low, high = ours["intervals"]["distinct1"]
@@ -151,4 +163,6 @@ def test_score_keeps_blank_lines_as_empty_replies(tmp_path, cli):
     (tmp_path / "p.txt").write_bytes("yes\r\n\r\nno\u2028way\r\n".encode("utf-16"))
     (tmp_path / "r.txt").write_text("yes\nmaybe\nno way")
     files = f"--predictions={tmp_path / 'p.txt'}", f"--references={tmp_path / 'r.txt'}"
-    assert json.loads(cli("score", *files, "--json", "--no-meteor")[1])["f1"] == pytest.approx(200 / 3)
+    assert json.loads(cli("score", *files, "--json", "--no-meteor")[1])["f1"] == pytest.approx(
+        200 / 3
+    )

@@ -84,7 +84,9 @@ def test_the_log_has_each_step_once_and_the_loss_falls(whole):
     assert list((whole / "tensorboard").glob("events.*"))
 
 
-def test_a_run_that_crashes_between_checkpoints_resumes_exactly(train, whole, tmp_path, monkeypatch):
+def test_a_run_that_crashes_between_checkpoints_resumes_exactly(
+    train, whole, tmp_path, monkeypatch
+):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         at_step(patch, 9, lambda: 1 / 0)
         train(tmp_path)

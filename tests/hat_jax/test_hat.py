@@ -15,7 +15,10 @@ def dense(p, *inputs):
 
 
 def gru(p, h, *inputs):  # (1-4)
-    (x_r, x_z, x_n), (h_r, h_z, h_n) = np.split(dense(p["input"], *inputs), 3), np.split(dense(p["recurrent"], h), 3)
+    (x_r, x_z, x_n), (h_r, h_z, h_n) = (
+        np.split(dense(p["input"], *inputs), 3),
+        np.split(dense(p["recurrent"], h), 3),
+    )
     r, z = expit(x_r + h_r), expit(x_z + h_z)
     return z * h + (1 - z) * np.tanh(x_n + r * h_n)
 
@@ -34,7 +37,9 @@ def read_words(p, x):  # (5)
 
 
 def attend(p, values, *query):
-    return softmax(np.tanh(dense(p["key"], values) + dense(p["query"], *query)) @ p["score"]) @ values
+    return (
+        softmax(np.tanh(dense(p["key"], values) + dense(p["query"], *query)) @ p["score"]) @ values
+    )
 
 
 def hat(p, turns, topic_words, reply):

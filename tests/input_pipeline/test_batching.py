@@ -15,7 +15,9 @@ from tests import support
 
 CHANNELS = ("utterance", "dialogue", "turns", "document", "reply")
 texts = st.lists(st.integers(4, 20), max_size=14)
-dialogues = st.lists(st.tuples(st.lists(texts, min_size=2, max_size=6), texts), min_size=1, max_size=12)
+dialogues = st.lists(
+    st.tuples(st.lists(texts, min_size=2, max_size=6), texts), min_size=1, max_size=12
+)
 
 
 def plan_of(examples, **options):
@@ -58,8 +60,12 @@ def rows_of(text, row):
 def test_an_epoch_holds_every_example_once_and_whole(dialogues, size, devices):
     plan = plan_of(support.examples_of(dialogues), micro_batch_size=size, devices=devices)
     rows = [row for batch in plan for row in read_back(batch, devices)]
-    wanted = [expected(t[:n], document, t[n]) for t, document in dialogues for n in range(1, len(t))]
-    assert sorted((row for row in rows if row[0] != FILLER), key=lambda r: r[0]) == list(enumerate(wanted))
+    wanted = [
+        expected(t[:n], document, t[n]) for t, document in dialogues for n in range(1, len(t))
+    ]
+    assert sorted((row for row in rows if row[0] != FILLER), key=lambda r: r[0]) == list(
+        enumerate(wanted)
+    )
     assert not any(any(channels.values()) for number, channels in rows if number == FILLER)
 
 
@@ -114,4 +120,6 @@ def test_the_feed_gives_the_plan_in_order(has_tensorflow, monkeypatch):
         monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     plan = plan_of(support.random_examples(100))
     with contextlib.closing(feed(plan, range(25, 40))) as steps:
-        jax.tree.map(np.testing.assert_array_equal, list(steps), [plan.lay_out(n) for n in range(25, 40)])
+        jax.tree.map(
+            np.testing.assert_array_equal, list(steps), [plan.lay_out(n) for n in range(25, 40)]
+        )

@@ -43,29 +43,50 @@ def chat(*messages):
     return json.dumps({"wikiDocumentIdx": 7, "history": history})
 
 
-FILM = {"wikiDocumentIdx": 7, "0": {"cast": ["A ", "B"], "year": "1975"}, "1": "One", "2": "", "3": ""}
+FILM = {
+    "wikiDocumentIdx": 7,
+    "0": {"cast": ["A ", "B"], "year": "1975"},
+    "1": "One",
+    "2": "",
+    "3": "",
+}
 RECORD = "cast: A, B year: 1975"
 FIXTURES = {
     "cmu_dog": (
         tar_of(
             {
                 "x/WikiData/Film.json": json.dumps(FILM),
-                "x/Conversations/train/a.json": chat((1, 0, "Hi"), (1, 1, "the\nre"), (2, 1, " "), (1, 1, "So")),
+                "x/Conversations/train/a.json": chat(
+                    (1, 0, "Hi"), (1, 1, "the\nre"), (2, 1, " "), (1, 1, "So")
+                ),
                 "x/Conversations/test/a.json": chat((1, 0, "Also in train")),
                 "x/Conversations/test/b.json": chat((1, 0, "New")),
             }
         ),
         {
-            "train": [Conversation((Turn("Hi the re", RECORD), Turn("", "One"), Turn("So", "One")))],
+            "train": [
+                Conversation((Turn("Hi the re", RECORD), Turn("", "One"), Turn("So", "One")))
+            ],
             "test": [Conversation.of(["New"], RECORD)],
         },
     ),
     "dailydialog": (
-        zip_of({"x/validation.zip": zip_of({"validation/dialogues_validation.txt": "I ’ m __eou__ Ok __eou__\n"})}),
+        zip_of(
+            {
+                "x/validation.zip": zip_of(
+                    {"validation/dialogues_validation.txt": "I ’ m __eou__ Ok __eou__\n"}
+                )
+            }
+        ),
         {"valid": [Conversation.of(["I ’ m", "Ok"])]},
     ),
     "empathetic_dialogues": (
-        tar_of({"x/train.csv": 'header\na,1,sad,p,0,"Lone_comma_ quote,,\na,2,sad,p,1,Oh,,,x|y\nb,1,sad,p,0,Last,,'}),
+        tar_of(
+            {
+                "x/train.csv": 'header\na,1,sad,p,0,"Lone_comma_ quote,,\n'
+                "a,2,sad,p,1,Oh,,,x|y\nb,1,sad,p,0,Last,,"
+            }
+        ),
         {"train": [Conversation.of(['"Lone, quote', "Oh"]), Conversation.of(["Last"])]},
     ),
     "personachat": (
@@ -77,7 +98,9 @@ FIXTURES = {
         ),
         {
             "train": [
-                Conversation((Turn("Hi", "I ski. I run."), Turn("Yo"), Turn("Bye", "I ski. I run."))),
+                Conversation(
+                    (Turn("Hi", "I ski. I run."), Turn("Yo"), Turn("Bye", "I ski. I run."))
+                ),
                 Conversation((Turn("Hey"), Turn("Ho", "I sew."))),
             ]
         },
@@ -96,13 +119,17 @@ def test_an_archive_reads_packed_unpacked_and_through_tfds_load(name, tmp_path):
     unpacked = builders._unpack([archive], tmp_path / "unpacked")
     assert read(name, archive, tmp_path / "a") == read(name, unpacked, tmp_path / "b") == expected
     loaded = import_tfds().load(name, data_dir=tmp_path / "c", builder_kwargs={"source": archive})
-    assert {split: len(loaded[split]) for split in loaded} == {s: len(c) for s, c in expected.items()}
+    assert {split: len(loaded[split]) for split in loaded} == {
+        s: len(c) for s, c in expected.items()
+    }
 
 
 def test_tfds_never_serves_a_changed_archive_stale(tmp_path):
     for word in ("old", "new"):
         (tmp_path / "a.zip").write_bytes(zip_of({"dialogues_test.txt": f"{word} __eou__"}))
-        assert read("dailydialog", tmp_path / "a.zip", tmp_path / "data") == {"test": [Conversation.of([word])]}
+        assert read("dailydialog", tmp_path / "a.zip", tmp_path / "data") == {
+            "test": [Conversation.of([word])]
+        }
 
 
 @pytest.mark.parametrize(
@@ -147,10 +174,14 @@ def server(monkeypatch):
 
 @pytest.mark.parametrize("name", ["personachat", "dailydialog"])
 @pytest.mark.parametrize("fault", ["hash", "cut", "page", "status"])
-def test_a_failed_download_says_what_to_do_and_a_later_one_works(name, fault, server, tmp_path, monkeypatch):
+def test_a_failed_download_says_what_to_do_and_a_later_one_works(
+    name, fault, server, tmp_path, monkeypatch
+):
     data, expected = FIXTURES[name]
     monkeypatch.setattr(builders.Personachat, "archive_sha256", hashlib.sha256(data).hexdigest())
-    monkeypatch.setattr(builders.Dailydialog, "conversations_sha256", builders.conversations_digest(expected))
+    monkeypatch.setattr(
+        builders.Dailydialog, "conversations_sha256", builders.conversations_digest(expected)
+    )
     other = zip_of({"dialogues_test.txt": "other __eou__"})
     server.body = {"hash": other, "page": b"<html>Moved</html>"}.get(fault, data)
     server.cut, server.status = fault == "cut", 404 if fault == "status" else 200
@@ -163,7 +194,9 @@ def test_a_failed_download_says_what_to_do_and_a_later_one_works(name, fault, se
 
 def test_tensorflow_sees_no_accelerator(monkeypatch):
     calls = []
-    monkeypatch.setattr(import_tensorflow().config, "set_visible_devices", lambda *a: calls.append(a))
+    monkeypatch.setattr(
+        import_tensorflow().config, "set_visible_devices", lambda *a: calls.append(a)
+    )
     import_tensorflow.__wrapped__()
     assert calls == [([], "GPU")]
 

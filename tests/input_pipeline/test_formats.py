@@ -14,12 +14,28 @@ from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.errors import InputError
 from input_pipeline.formats import read_conversations
 
-AWKWARD = ["NA", "null", "007", "</s>", "你好，世界！", "🙂", 'say "hi", ok;\tfine', "two\nlines", "=1+1"]
-texts = st.sampled_from(AWKWARD) | st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=8)
+AWKWARD = [
+    "NA",
+    "null",
+    "007",
+    "</s>",
+    "你好，世界！",
+    "🙂",
+    'say "hi", ok;\tfine',
+    "two\nlines",
+    "=1+1",
+]
+texts = st.sampled_from(AWKWARD) | st.text(
+    st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=8
+)
 texts = texts.map(lambda text: text.strip().lstrip("\ufeff")).filter(bool)
-chats = st.lists(st.tuples(st.lists(texts, min_size=1, max_size=4), st.just("") | texts), min_size=1, max_size=4)
+chats = st.lists(
+    st.tuples(st.lists(texts, min_size=1, max_size=4), st.just("") | texts), min_size=1, max_size=4
+)
 savings = st.tuples(
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans()
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.booleans(),
 )
 
 
@@ -38,21 +54,36 @@ def as_messages(turns, document):
 
 @given(chats, savings, st.booleans(), st.sampled_from(["lines", "array", "indented"]))
 def test_json(tmp_path, chats, saving, messages, layout):
-    records = [as_messages(*chat) if messages else {"Turns": chat[0], "document": chat[1]} for chat in chats]
+    records = [
+        as_messages(*chat) if messages else {"Turns": chat[0], "document": chat[1]}
+        for chat in chats
+    ]
     lines = "\n\n".join(json.dumps(record, ensure_ascii=False) for record in records)
-    text = lines if layout == "lines" else json.dumps(records, indent=2 if layout == "indented" else None)
-    assert read(tmp_path, "a.JSON", f"\n{text}\n", saving) == [Conversation.of(*chat) for chat in chats]
+    text = (
+        lines
+        if layout == "lines"
+        else json.dumps(records, indent=2 if layout == "indented" else None)
+    )
+    assert read(tmp_path, "a.JSON", f"\n{text}\n", saving) == [
+        Conversation.of(*chat) for chat in chats
+    ]
 
 
-@given(chats, savings, st.sampled_from(",;\t"), st.sampled_from(["", "Exported chats\n\n", "sep=;\n"]))
+@given(
+    chats, savings, st.sampled_from(",;\t"), st.sampled_from(["", "Exported chats\n\n", "sep=;\n"])
+)
 def test_tables(tmp_path, chats, saving, separator, title):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator="\n")
     writer.writerow(["Conversation ID", " SPEAKER", "Message", "Document", ""])
     for number, (turns, document) in enumerate(chats):
-        rows = [[number, "AB"[n % 2], turn, "" if n else document, ""] for n, turn in enumerate(turns)]
+        rows = [
+            [number, "AB"[n % 2], turn, "" if n else document, ""] for n, turn in enumerate(turns)
+        ]
         writer.writerows([*rows, [""] * 5, []])
-    assert read(tmp_path, "a.csv", title + text.getvalue(), saving) == [Conversation.of(*c) for c in chats]
+    assert read(tmp_path, "a.csv", title + text.getvalue(), saving) == [
+        Conversation.of(*c) for c in chats
+    ]
 
 
 @given(chats, savings)
@@ -70,7 +101,9 @@ def test_rows_are_gathered_ordered_and_merged_by_speaker(tmp_path):
 
 def test_unusual_columns_and_encodings_can_be_named(tmp_path):
     options = {"columns": "conversation=Ticket,text=Note", "encoding": "windows-1252"}
-    found = read(tmp_path, "a.csv", "Ticket;Note;Text\n1;café;x\n", ("cp1252", "\r\n", False), **options)
+    found = read(
+        tmp_path, "a.csv", "Ticket;Note;Text\n1;café;x\n", ("cp1252", "\r\n", False), **options
+    )
     assert found == [Conversation.of(["café"])]
 
 
@@ -87,7 +120,9 @@ def test_unusual_columns_and_encodings_can_be_named(tmp_path):
         ("a.jsonl", '{"turns": ["\\ud800"]}', "not a text character"),
         ("a.jsonl", '{"messages": [{"role": "user"}]}', "line 1: each message"),
         pytest.param("a.jsonl", '{"turns": ' + "[" * 500_000, "nested too deep", id="deep"),
-        pytest.param("a.jsonl", json.dumps({"turns": ["a" * 200_001]}), "limit of 200,000", id="long"),
+        pytest.param(
+            "a.jsonl", json.dumps({"turns": ["a" * 200_001]}), "limit of 200,000", id="long"
+        ),
         ("a.csv", "a,b\n1,2\n", "no header with columns for conversation"),
         ("a.csv", "chat,text,message\n1,a,b\n", "line 1: 'text' and 'message' could each be"),
         ("a.csv", "chat,text\n1,a\n1,well, no\n", "line 3: 3 cells"),

@@ -35,7 +35,10 @@ def tokenizer():
     return train_tokenizer(split_of(*(r["turns"] for r in support.conversations(5))), 8000)
 
 
-@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="▁\0")) | st.just("</s> <unk>"))
+@given(
+    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="▁\0"))
+    | st.just("</s> <unk>")
+)
 def test_a_tokenizer_from_twenty_lines_gives_any_text_back(tokenizer, text):
     (ids,) = tokenizer.encode([text])
     assert tokenizer.decode(ids) == text
@@ -44,7 +47,9 @@ def test_a_tokenizer_from_twenty_lines_gives_any_text_back(tokenizer, text):
 
 def test_chinese_text_gets_a_vocabulary_and_topics(tmp_path):
     generator, characters = random.Random(0), [chr(0x4E00 + n) for n in range(600)]
-    records = [{"turns": ["".join(generator.choices(characters, k=30)) for _ in "ab"]} for _ in range(60)]
+    records = [
+        {"turns": ["".join(generator.choices(characters, k=30)) for _ in "ab"]} for _ in range(60)
+    ]
     assert prepare(tmp_path / "a.jsonl", records).encoder(TopicSettings()).topics.pieces.size > 50
     with pytest.raises(InputError, match="vocab_size=400 is too small"):
         prepare(tmp_path / "a.jsonl", records, vocab_size=400).encoder(None)
@@ -55,7 +60,10 @@ def test_a_changed_file_or_setting_is_never_served_stale(tmp_path):
     first = prepare(path, records)
     size = len(first.encoder(None).tokenizer)
     assert len(prepare(path, records, vocab_size=300).encoder(None).tokenizer) <= 300 < size
-    assert first.encoder(TopicSettings(words=1)).topics.key != first.encoder(TopicSettings()).topics.key
+    assert (
+        first.encoder(TopicSettings(words=1)).topics.key
+        != first.encoder(TopicSettings()).topics.key
+    )
     records[0]["turns"][1] = "Food."  # the same size
     assert tuple(records[0]["turns"]) in homes(prepare(path, records)).keys() - homes(first).keys()
 
@@ -69,7 +77,9 @@ def test_a_failed_preparation_leaves_nothing_to_be_served(tmp_path):
 
 def test_a_conversation_keeps_its_split_as_the_file_grows(tmp_path):
     records = support.conversations(600)
-    before, after = (homes(prepare(tmp_path / "a.jsonl", r)) for r in (records[:300], records[::-1]))
+    before, after = (
+        homes(prepare(tmp_path / "a.jsonl", r)) for r in (records[:300], records[::-1])
+    )
     assert before.items() < after.items()
     assert 15 < list(after.values()).count("test") < 50
 
@@ -95,7 +105,9 @@ def test_a_folder_gives_its_splits_and_no_others(tmp_path):
 
 def test_leakage_needs_half_the_4_grams_in_one_conversation():
     train = split_of(["a b c", "d e"], ["p q r s"], ["q r s t"], ["hi", "hi"])
-    held_out = split_of(["A, b c d e x y"], ["a b c d e x y z"], ["p q r s t u v"], ["hi hi"], ["new"])
+    held_out = split_of(
+        ["A, b c d e x y"], ["a b c d e x y z"], ["p q r s t u v"], ["hi hi"], ["new"]
+    )
     assert leaked(held_out, train).tolist() == [True, False, False, True, False]
 
 
