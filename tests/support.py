@@ -84,7 +84,8 @@ def random_params(model, batch):
     """With no zero bias or unit scale to hide a mistake."""
     generator = np.random.default_rng(0)
     shapes = jax.eval_shape(model.init, jax.random.key(0), batch)["params"]
-    return jax.tree.map(lambda x: generator.normal(0, 0.4, x.shape).astype(np.float32), shapes)
+    drawn = jax.tree.map(lambda x: generator.normal(0, 0.4, x.shape).astype(np.float32), shapes)
+    return jax.device_put(drawn)
 
 
 def log_probs(model, params, batch):
