@@ -1,27 +1,19 @@
-"""The bichannel Transformer with context encoding. Numbers refer to the paper's equations."""
+"""The bichannel Transformer with context encoding. Numbers refer to the paper's equations.
 
-from typing import Any, NamedTuple
+Attention (1-3), the embeddings (4, 5) and the decoder are those of any Transformer.
+"""
 
-import jax
+from typing import Any
+
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float
 
-from bctce_jax.published import BCTCE_SCORES
-from dialogue_jax.layers.attention import Source
+from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.basic import Dense
-from dialogue_jax.layers.packing import join, one_step, pad
+from dialogue_jax.layers.packing import join
 from dialogue_jax.layers.prediction import Pointer, Prediction
-from dialogue_jax.layers.transformer import (
-    Attend,
-    Decoder,
-    Embedding,
-    Encoder,
-    FeedForward,
-    Sizes,
-    Tokens,
-)
-from dialogue_jax.model import DialogueModel
+from dialogue_jax.layers.transformer import Attend, Encoder, FeedForward, Sizes, Tokens
 from input_pipeline import grouping
 from input_pipeline.errors import require
 from input_pipeline.layout import Batch, Text
@@ -45,17 +37,7 @@ class ContextEncoder(nn.Module):
         return jnp.concatenate([u, d])
 
 
-class Memory(NamedTuple):
-    sources: list[list[Source]]  # for each decoder layer: the context, then the utterance
-    copyable: Int[Array, "rows length"]  # the ids under the first source
-
-
-class BCTCE(DialogueModel):
-    width: int = 512
-    heads: int = 8
-    inner: int = 2048
-    layers: int = 4
-    dropout: float = 0.1
+class BCTCE(TransformerModel):
     # The ablations of section 4.6.
     copying: bool = False
     document: bool = True
@@ -63,8 +45,6 @@ class BCTCE(DialogueModel):
     bichannel: bool = True
     context_encoder: bool = True
     utterance_encoder: bool = True
-
-    published = BCTCE_SCORES
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -75,15 +55,16 @@ class BCTCE(DialogueModel):
         }
         return tuple(name for name in wanted if wanted[name])
 
+    @property
+    def source_count(self) -> int:
+        return self.context_encoder + self.utterance_encoder
+
     def setup(self) -> None:
-        require(self.width % (2 * self.heads) == 0, "model.width must divide by twice model.heads")
-        require(self.context_encoder or self.utterance_encoder, "the model needs one encoder")
-        sizes = Sizes(self.width, self.heads, self.inner, self.dropout)
-        self.embed = Embedding(self.vocab_size, sizes)  # (4, 5)
-        self.read_utterance = Encoder(sizes, self.layers)
+        require(self.source_count, "the model needs one encoder")
+        super().setup()
+        self.read_utterance = Encoder(self.sizes, self.layers)
         two_channels = self.bichannel and self.document
-        self.read_context = (ContextEncoder if two_channels else Encoder)(sizes, self.layers)
-        self.decoder = Decoder(sizes, self.layers, self.context_encoder + self.utterance_encoder)
+        self.read_context = (ContextEncoder if two_channels else Encoder)(self.sizes, self.layers)
         self.gate = Dense(1)
 
     def encode(self, batch: Batch) -> Memory:
@@ -91,30 +72,23 @@ class BCTCE(DialogueModel):
         if self.utterance_encoder:
             utterance = batch.utterance
             encoded.append((self.read_utterance(self.embed(utterance), utterance), utterance))
-        _, first = encoded[0]
-        return Memory(self.decoder.sources(encoded), pad(first.ids, first))
+        return self.remember(*encoded)
 
-    def teacher_force(self, memory: Memory, previous: Text) -> Prediction:
-        return self._decode(memory, previous, None)[0]
-
-    def initial_state(self, memory: Memory, hypotheses: int, steps: int) -> list[Source]:
-        caches = self.decoder.empty_caches(memory.sources, hypotheses, steps)
-        return jax.tree.map(lambda x: x.reshape(-1, hypotheses, *x.shape[1:]), caches)
-
-    def step(
-        self,
-        memory: Memory,
-        state: list[Source],
-        previous: Int[Array, "rows hypotheses"],
-        position: Int[Array, ""],
-    ) -> tuple[Prediction, list[Source]]:
-        caches = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), state)
-        prediction, caches = self._decode(memory, one_step(previous, position), caches)
-        return prediction, jax.tree.map(lambda x, like: x.reshape(like.shape), caches, state)
+    def predict(
+        self, memory: Memory, h: Tokens, log_attention: Float[Array, "tokens length"], text: Text
+    ) -> Prediction:
+        logits = self.embed.logits(h)  # (9)
+        attention = {"context": jnp.exp(log_attention)}  # (14)
+        if not self.copying:
+            return Prediction(logits, None, attention)
+        # (15, 16): p_gen = sigmoid(gate), so copying weighs exp(-gate) times all the vocabulary.
+        gate = self.gate(h).astype(jnp.float32)
+        weight = nn.logsumexp(logits, axis=-1, keepdims=True) - gate
+        pointer = Pointer(weight + log_attention, memory.ids[text.rows])
+        return Prediction(logits, pointer, attention | {"copy": nn.sigmoid(-gate[:, 0])})
 
     @nn.nowrap
     def cost(self, sizes: grouping.Sizes) -> Any:
-        """Only attention sees padding. The constant stands for the dense layers."""
         dialogue, document = sizes.get("dialogue", 0), sizes.get("document", 0)
         context = dialogue + document + sizes.get("reply", 0)
         return dialogue**2 + document**2 + context**2 + 400.0 * self.width
@@ -126,19 +100,3 @@ class BCTCE(DialogueModel):
             return self.read_context(self.embed(context), context), context
         u, d = self.embed(dialogue), self.embed(document)
         return self.read_context(u, dialogue, d, document), context
-
-    def _decode(
-        self, memory: Memory, previous: Text, caches: list[Source] | None
-    ) -> tuple[Prediction, list[Source]]:
-        h, caches, log_attention = self.decoder(
-            self.embed(previous), previous, memory.sources, caches
-        )
-        logits = self.embed.logits(h)  # (9)
-        attention = {"context": jnp.exp(log_attention)}  # (14)
-        if not self.copying:
-            return Prediction(logits, None, attention), caches
-        # (15, 16): p_gen = sigmoid(gate), so copying weighs exp(-gate) times all the vocabulary.
-        gate = self.gate(h).astype(jnp.float32)
-        weight = nn.logsumexp(logits, axis=-1, keepdims=True) - gate
-        pointer = Pointer(weight + log_attention, memory.copyable[previous.rows])
-        return Prediction(logits, pointer, attention | {"copy": nn.sigmoid(-gate[:, 0])}), caches

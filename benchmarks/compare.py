@@ -21,7 +21,8 @@ WORK = {"train": ("train", 64), "decode": ("decode", 64), "reply": ("decode", 1)
 VARIANTS = {
     "bfloat16": ["--dtype=bfloat16"],
     "float32": ["--dtype=float32"],
-    "compiled": ["--dtype=bfloat16", "--compile"],
+    "bfloat16,compiled": ["--dtype=bfloat16", "--compile"],
+    "float32,compiled": ["--dtype=float32", "--compile"],
 }
 # What dialogue-jax sets for itself, given to both sides.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1", "MALLOC_ARENA_MAX": "1"}
@@ -60,7 +61,7 @@ def compare(model: str, work: str, args: argparse.Namespace, workload: Path) -> 
     ]
 
     # The first round finds the baseline's best variant. Speed drifts, so the sides alternate.
-    variants = [v for v in args.variants if v != "compiled" or model == "bctce"]
+    variants = [v for v in args.variants if "compiled" not in v or model == "bctce"]
     tried = {variant: run(*theirs, *VARIANTS[variant]) for variant in variants}
     best = max(tried, key=lambda variant: tried[variant]["examples_per_second"])
     pairs = [(tried[best], run(*ours))]

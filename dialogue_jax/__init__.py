@@ -13,16 +13,30 @@ if TYPE_CHECKING:
     from dialogue_jax.config import get_config
     from dialogue_jax.evaluation.evaluate import evaluate
     from dialogue_jax.metrics.scores import score
+    from dialogue_jax.reporting.report import report
+    from dialogue_jax.reproduction import reproduce
     from dialogue_jax.responder import Responder, load
     from dialogue_jax.training.loop import train
 
-__all__ = ["InputError", "Responder", "evaluate", "get_config", "load", "score", "train"]
+__all__ = [
+    "InputError",
+    "Responder",
+    "evaluate",
+    "get_config",
+    "load",
+    "report",
+    "reproduce",
+    "score",
+    "train",
+]
 
 # Imported on first use, so that `--help` and `score` do not wait for JAX.
 _HOMES = {
     "get_config": "config",
     "evaluate": "evaluation.evaluate",
     "score": "metrics.scores",
+    "report": "reporting.report",
+    "reproduce": "reproduction",
     "Responder": "responder",
     "load": "responder",
     "train": "training.loop",

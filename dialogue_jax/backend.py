@@ -79,5 +79,8 @@ def on_each_device(function: Callable, inputs: Any, outputs: Any, **jit_options:
 
 def jit(function: Callable, **options: Any) -> Callable:
     # On a CPU, LLVM's higher levels take half as long again to compile, and run no faster.
-    quick = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+    lowered = jax.default_backend() == "cpu" and not jax.config.read(
+        "jax_disable_most_optimizations"
+    )
+    quick = {"xla_backend_optimization_level": 1} if lowered else None
     return jax.jit(function, compiler_options=quick, **options)

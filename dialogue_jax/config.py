@@ -30,13 +30,13 @@ def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict
     return override(config, overrides or {})
 
 
-def preset(
-    argument: str, model: Changes, base: Changes, options: Mapping[str, Changes]
-) -> ConfigDict:
-    """The defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
+def preset(model: str, argument: str, base: Changes, options: Mapping[str, Changes]) -> ConfigDict:
+    """A model's defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
     corpus, *chosen = (word.strip() for word in argument.split(","))
-    config = ConfigDict(dataclasses.asdict(Settings(dict(model)))).lock()
-    override(config, {"data.corpus": corpus, **base})
+    section = {"name": model} | registry.model_defaults(model)
+    config = ConfigDict(dataclasses.asdict(Settings(section))).lock()
+    pinned = corpus == "personachat" and not registry.build_model(section, 1).reads_documents
+    override(config, {"data.corpus": corpus, "data.document_as_turn": pinned, **base})
     for option in chosen:
         require_known("option", option, options)
         override(config, options[option])

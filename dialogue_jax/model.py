@@ -1,11 +1,10 @@
 """The interface through which one trainer, one decoder and one evaluator serve every model."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from dialogue_jax.layers.packing import shift_right
 from dialogue_jax.layers.prediction import Prediction
@@ -16,23 +15,19 @@ Memory = Any  # a pytree that stays the same while a reply is written
 State = Any  # a pytree whose arrays all start with the axes (rows, hypotheses)
 
 
-class Published(NamedTuple):
-    """A paper's row of test scores."""
-
-    scores: dict[str, float]
-    not_comparable: tuple[str, ...]
-
-
 class DialogueModel(nn.Module):
     """Dropout is on when `apply` is given a "dropout" key."""
 
     vocab_size: int
-    published: ClassVar[Mapping[str, Published]] = {}  # by corpus
 
     @property
     def reads(self) -> tuple[str, ...]:
         """The fields of `Batch` that `encode` uses."""
         raise NotImplementedError
+
+    @property
+    def reads_documents(self) -> bool:
+        return "document" in self.reads or "documents" in self.reads
 
     def encode(self, batch: Batch) -> Memory:
         raise NotImplementedError
@@ -61,5 +56,12 @@ class DialogueModel(nn.Module):
 
     def __call__(self, batch: Batch) -> Float[Array, " tokens"]:
         """The log-probability of each token of the replies, and zero for padding."""
-        prediction = self.teacher_force(self.encode(batch), shift_right(batch.reply))
-        return jnp.where(batch.reply.real, prediction.log_prob(batch.reply.ids), 0)
+        return self.teacher_force(self.encode(batch), shift_right(batch.reply)).score(batch.reply)
+
+    def loss(self, batch: Batch, step: Int[Array, ""]) -> Float[Array, ""]:
+        """What training lowers, summed over the batch. The trainer divides by the tokens."""
+        return -self(batch).sum()
+
+    @nn.nowrap
+    def initial_params(self, key: PRNGKeyArray, example: Batch) -> PyTree:
+        return self.init(key, example, jnp.int32(0), method="loss")["params"]

@@ -1,7 +1,8 @@
-"""Models and presets by name, from the entry points of any installed package."""
+"""Models, presets and papers by name, from the entry points of any installed package."""
 
 import dataclasses
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
@@ -10,25 +11,32 @@ from input_pipeline.errors import require, require_known
 if TYPE_CHECKING:
     from dialogue_jax.model import DialogueModel
 
-MODELS, PRESETS = "dialogue_jax.models", "dialogue_jax.presets"
+MODELS, PRESETS, PAPERS = "dialogue_jax.models", "dialogue_jax.presets", "dialogue_jax.papers"
+
+
+_entry_points = cache(entry_points)  # each call reads the metadata of every installed package
 
 
 def names(group: str) -> list[str]:
-    return sorted(entry_points(group=group).names)
+    return sorted(_entry_points(group=group).names)
 
 
 def find(group: str, name: str) -> Any:
-    require_known("model", name, names(group))
-    return entry_points(group=group)[name].load()
+    require_known("paper" if group == PAPERS else "model", name, names(group))
+    return _entry_points(group=group)[name].load()
+
+
+def model_defaults(name: str) -> dict[str, Any]:
+    fields = dataclasses.fields(find(MODELS, name))
+    return {x.name: x.default for x in fields if x.name not in ("vocab_size", "parent", "name")}
 
 
 def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":
     """From the `model` section of a config."""
     options = dict(section)
-    kind = find(MODELS, options.pop("name"))
-    known = {entry.name for entry in dataclasses.fields(kind)} - {"vocab_size", "parent", "name"}
+    name = options.pop("name")
     for key, value in options.items():
-        require_known("model setting", key, known)
+        require_known("model setting", key, model_defaults(name))
         require(type(value) is not int or value > 0, f"model.{key} must be at least 1")
     require(0 <= options.get("dropout", 0) < 1, "model.dropout must be at least 0 and under 1")
-    return kind(vocab_size=vocab_size, **options)
+    return find(MODELS, name)(vocab_size=vocab_size, **options)

@@ -45,7 +45,7 @@ class Responder:
 
     @property
     def reads_documents(self) -> bool:
-        return "document" in self.model.reads or self.settings.data.document_as_turn
+        return self.model.reads_documents or self.settings.data.document_as_turn
 
     def reply(self, turns: Sequence[str], document: str | None = None, **decoding: Any) -> str:
         """The next turn of one conversation."""

@@ -17,6 +17,7 @@ MAX_BEAM_SIZE = 1024
 class TrainSettings:
     epochs: int = 50
     steps: int = 0  # if set, in place of epochs
+    minutes: float = 0.0  # if set, training ends after this long, should it not have ended before
     batch_size: int = 64  # over all devices
     micro_batches: int = 4  # a batch is this many groups of like size, computed one after another
     max_shapes: int = 8  # each is compiled once; more of them means less padding

@@ -28,6 +28,7 @@ class Examples:
     reply_tokens: int
     topic_pieces: Int[np.ndarray, "topics topic_words"]
     history: Int[np.ndarray, "examples history_turns"]  # newest first, then NO_TURN
+    history_documents: Int[np.ndarray, "examples history_turns"]  # on show at each of those
     document: Int[np.ndarray, " examples"]
     reply: Int[np.ndarray, " examples"]
     topic: Int[np.ndarray, " examples"]
@@ -49,6 +50,8 @@ class Examples:
         earlier = turns[:, None] - 1 - np.arange(limits.history_turns)
         history = np.where(earlier >= firsts[conversation, None], texts[earlier.clip(0)], NO_TURN)
         documents = split.documents[turns]
+        shown = documents[:, None] if limits.private_documents else split.documents[earlier.clip(0)]
+        history_documents = np.where(history == NO_TURN, NO_TURN, shown)
         if limits.document_as_turn:
             rows = np.flatnonzero(documents != EMPTY)
             oldest = (history[rows] != NO_TURN).sum(1).clip(max=limits.history_turns - 1)
@@ -60,6 +63,7 @@ class Examples:
             limits.turn_tokens,
             topic_pieces,
             history,
+            history_documents,
             documents,
             texts[turns],
             turn_topics[turns],
@@ -70,7 +74,7 @@ class Examples:
         return len(self.reply)
 
     def __getitem__(self, rows: slice | list[int] | np.ndarray) -> Self:
-        columns = ("history", "document", "reply", "topic", "conversation")
+        columns = ("history", "history_documents", "document", "reply", "topic", "conversation")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def spans(self, channel: str) -> Spans:
@@ -82,13 +86,29 @@ class Examples:
                 return self._cut(self.history[:, :1], self.limits.turn_tokens)
             case "document":
                 return self._cut(self.document[:, None], self.limits.document_tokens)
+            case "documents":
+                return self._cut(self.documents_in_turn()[0], self.limits.document_tokens)
             case "dialogue":
                 return self._joined(self.history[:, ::-1])
+            case "earlier":
+                return self._joined(self.history[:, :0:-1])
             case "reply":
                 with_end = self.tokens.lengths[self.reply]
                 lengths = np.where(with_end - 1 > self.reply_tokens, self.reply_tokens, with_end)
                 return Spans(self.tokens.offsets[self.reply, None, None], lengths[:, None, None])
         raise KeyError(channel)
+
+    def documents_in_turn(
+        self,
+    ) -> tuple[
+        Int[np.ndarray, "examples 1+history_turns"], Int[np.ndarray, "examples history_turns"]
+    ]:
+        """The reply's document and each that went before it, and which was on show at each turn."""
+        shown = np.column_stack([self.document, self.history_documents])
+        is_new = (np.diff(shown, prepend=NO_TURN) != 0) & (shown != NO_TURN)
+        new_first = np.argsort(~is_new, kind="stable")
+        documents = np.take_along_axis(np.where(is_new, shown, NO_TURN), new_first, axis=1)
+        return documents, is_new.cumsum(1, np.int32)[:, 1:] - 1
 
     def _cut(self, texts: Int[np.ndarray, "examples sequences"], limit: int) -> Spans:
         """An empty text is read as its EOS alone, so there is always something to attend to."""

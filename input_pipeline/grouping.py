@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-# Each channel's longest sequence, and under "depth" the number of turns.
+# Each channel's longest sequence, and the number of turns ("depth") and of documents ("sections").
 Sizes = Mapping[str, Int[np.ndarray, " examples"]]
 Cost = Callable[[Sizes], Float[np.ndarray, " examples"]]
 

@@ -15,6 +15,8 @@ from input_pipeline.ragged import concatenated_ranges
 from input_pipeline.tokenizer import PAD
 
 FILLER = -1  # in place of an example's number: a row with no tokens and no weight
+# The channels with several sequences in a row, each with the name of their count among the sizes.
+SEVERAL = {"turns": "depth", "documents": "sections"}
 Tensor = Any  # a NumPy array on the host, a JAX array on the device
 
 
@@ -47,8 +49,11 @@ class Batch(NamedTuple):
     reply: Text = None  # type: ignore[assignment]
     utterance: Text = None  # type: ignore[assignment]  # the newest turn
     dialogue: Text = None  # type: ignore[assignment]  # the history as one sequence
+    earlier: Text = None  # type: ignore[assignment]  # that, without the newest turn
     turns: Text = None  # type: ignore[assignment]  # the history turn by turn, newest first
     document: Text = None  # type: ignore[assignment]
+    documents: Text = None  # type: ignore[assignment]  # the reply's, then those before it
+    shown: Int[Tensor, "rows history_turns"] = None  # which of `documents` each turn saw
     topic_words: Int[Tensor, "rows topic_words"] = None
 
 
@@ -121,7 +126,8 @@ def _share(examples: Examples, numbers: Int[np.ndarray, " rows"], shape: Shape) 
     chosen, real = examples[numbers], numbers != FILLER
     texts = {name: _text(chosen, real, name, room) for name, room in shape.rooms.items()}
     topic_words = chosen.topic_pieces[chosen.topic] if shape.topic_words else None
-    return Batch(numbers.astype(np.int32), **texts, topic_words=topic_words)
+    shown = chosen.documents_in_turn()[1] if "documents" in texts else None
+    return Batch(numbers.astype(np.int32), **texts, shown=shown, topic_words=topic_words)
 
 
 def _text(examples: Examples, real: Bool[np.ndarray, " rows"], channel: str, room: Room) -> Text:
@@ -145,7 +151,7 @@ def _text(examples: Examples, real: Bool[np.ndarray, " rows"], channel: str, roo
         ids=scatter(ids, slots, room.tokens, PAD),
         positions=scatter(cells % room.length, slots, room.tokens, 0),
         cells=scatter(cells, slots, room.tokens, grid_size),
-        grid=grid if channel == "turns" else grid[:, 0],
+        grid=grid if channel in SEVERAL else grid[:, 0],
     )
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Int
 
 from input_pipeline.examples import Examples
 from input_pipeline.grouping import Cost, group_by_size
-from input_pipeline.layout import FILLER, Batch, Room, Shape, lay_out, tokens_needed
+from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, lay_out, tokens_needed
 
 _MICRO_BATCHES_PER_SHAPE = 16  # with fewer, compiling a shape takes longer than it saves
 _SAMPLED_SHARES = 48  # the fullest sets the room for tokens; about one in 48 will overflow it
@@ -45,8 +45,8 @@ class Plan:
         self._lengths = {name: examples.spans(name).lengths.sum(-1) for name in _channels(reads)}
 
         sizes = {name: lengths.max(1) for name, lengths in self._lengths.items()}
-        if "turns" in reads:
-            sizes["depth"] = np.count_nonzero(self._lengths["turns"], axis=1)
+        for name in filter(SEVERAL.__contains__, reads):
+            sizes[SEVERAL[name]] = np.count_nonzero(self._lengths[name], axis=1)
         affordable = len(examples) // (self.size * _MICRO_BATCHES_PER_SHAPE)
         groups = group_by_size(sizes, cost, self.size, min(max_shapes, affordable))
         tokens = np.sum([lengths.sum(1) for lengths in self._lengths.values()], axis=0)
@@ -94,8 +94,8 @@ class Plan:
                 shares.extend(self._fill(numbers).reshape(rows, -1).T)
 
         def room(channel: str, lengths: np.ndarray) -> Room:
-            sequences = int(np.count_nonzero(lengths[group], axis=1).max())
-            length = _round_up(lengths[group].max(), _LENGTH_STEP)
+            sequences = int(np.count_nonzero(lengths[group], axis=1).max(initial=1))
+            length = _round_up(lengths[group].max(initial=1), _LENGTH_STEP)
             sample = (lengths[share[share != FILLER]] for share in shares[:_SAMPLED_SHARES])
             tokens = max(sequences * length, *(tokens_needed(channel, x, length) for x in sample))
             step = length if channel == "turns" else _TOKEN_STEP
@@ -107,12 +107,16 @@ class Plan:
 def live_batch(examples: Examples, reads: Collection[str]) -> Batch:
     """A few examples in a shape that stays the same as a conversation grows."""
     limits, rows = examples.limits, 1 << (len(examples) - 1).bit_length()
-    document = _round_up(examples.spans("document").lengths.max(), _DOCUMENT_STEP)
+    documents = examples.spans("documents").lengths
+    document = min(_round_up(documents.max(), _DOCUMENT_STEP), limits.document_tokens)
+    dialogue = limits.history_turns * (limits.turn_tokens + 1)
     grids = {
         "utterance": (1, limits.turn_tokens),
-        "dialogue": (1, limits.history_turns * (limits.turn_tokens + 1)),
+        "dialogue": (1, dialogue),
+        "earlier": (1, dialogue),
         "turns": (limits.history_turns, limits.turn_tokens),
-        "document": (1, min(document, limits.document_tokens)),
+        "document": (1, document),
+        "documents": (int(np.count_nonzero(documents, axis=1).max()), document),
         "reply": (1, examples.reply_tokens + 1),
     }
     rooms = {name: Room(*grids[name], rows * math.prod(grids[name])) for name in _channels(reads)}

@@ -41,6 +41,11 @@ class DataSettings:
         return Path(self.source).expanduser() if self.source else None
 
     @property
+    def private_documents(self) -> bool:
+        """A persona is hidden from the other speaker."""
+        return self.corpus == "personachat"
+
+    @property
     def lower_case(self) -> bool:
         """The papers' corpora are lower-cased; the user's own keeps its case."""
         return self.corpus != "custom"

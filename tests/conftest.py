@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -17,6 +18,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# The models here are so small that compiling is most of the time.
+jax.config.update("jax_disable_most_optimizations", True)
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,7 +39,7 @@ def corpora():
 @pytest.fixture(scope="session")
 def own_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("own") / "chats.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in conversations(120)))
+    path.write_text("".join(json.dumps(record) + "\n" for record in conversations(300)))
     return path
 
 
@@ -50,7 +54,7 @@ def trained(own_file, tmp_path_factory, private_cache):
         if not (root / model).exists():
             options = "tiny,copy" if model == "bctce" else "tiny"
             arguments = [f"--config={model}:custom,{options}", f"--workdir={root / 'first'}"]
-            arguments += [f"--config.data.source={own_file}", "--config.train.steps=150"]
+            arguments += [f"--config.data.source={own_file}", "--config.train.steps=300"]
             assert main(["train", *arguments, "--config.train.batch_size=16"]) == 0
             shutil.move(root / "first", root / model)
         return root / model

@@ -39,6 +39,10 @@ def examples_of(dialogues, **limits):
         return " ".join(map(str, ids))
 
     split = Split.of(Conversation.of(map(text, turns), text(doc)) for turns, doc in dialogues)
+    return examples_in(split, **limits)
+
+
+def examples_in(split, **limits):
     tokens = Ragged.of(([*map(int, t.split()), EOS] for t in split.all_texts()), "i")
     topics = np.arange(len(split.documents)) % len(TOPIC_PIECES)
     settings = DataSettings(
@@ -75,6 +79,7 @@ def one_batch(model, examples):
 def small_model(name, options="", **changes):
     section = get_config(f"{name}:demo,tiny{options}").model.to_dict()
     sizes = {"width": 16, "heads": 2, "inner": 24, "embedding": 12, "dropout": 0.1}
+    sizes |= {"draft_beam": 2, "draft_tokens": 9}
     return registry.build_model(
         section | {k: v for k, v in sizes.items() if k in section} | changes, VOCAB
     )
@@ -83,7 +88,7 @@ def small_model(name, options="", **changes):
 def random_params(model, batch):
     """With no zero bias or unit scale to hide a mistake."""
     generator = np.random.default_rng(0)
-    shapes = jax.eval_shape(model.init, jax.random.key(0), batch)["params"]
+    shapes = jax.eval_shape(model.initial_params, jax.random.key(0), batch)
     drawn = jax.tree.map(lambda x: generator.normal(0, 0.4, x.shape).astype(np.float32), shapes)
     return jax.device_put(drawn)
 
@@ -98,6 +103,29 @@ def log_probs(model, params, batch):
 @jax.jit(static_argnums=0)
 def _apply(model, params, batch):
     return model.apply({"params": params}, batch)
+
+
+def ignored_inputs(model):
+    """Which of an example's texts can be changed with no effect on its scores."""
+    example = random_examples()[[5]]
+    params = random_params(model, one_batch(model, example))
+    changed = {
+        "document": with_other_text(example, example.document),
+        "older turns": with_other_text(example, example.history[:, 1:]),
+        "newest turn": with_other_text(example, example.history[:, 0]),
+        "topic": replace(example, topic=1 - example.topic),
+    }
+
+    def scores(example):
+        return log_probs(model, params, one_batch(model, example))[0]
+
+    return {name for name, x in changed.items() if np.array_equal(scores(x), scores(example))}
+
+
+def part_names(model):
+    batch = one_batch(model, random_examples())
+    shapes = jax.eval_shape(model.initial_params, jax.random.key(0), batch)
+    return {entry.key for path, _ in jax.tree.leaves_with_path(shapes) for entry in path}
 
 
 def sequences(examples, row, channel):

@@ -22,7 +22,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     arguments.overrides |= {name: given[name] for name in given if name.startswith("decode.")}
     command = arguments.command.replace("_", " ")
-    require(not arguments.overrides or "score" not in command, f"{command} takes no --config")
+    has_config = command not in ("score", "judge score", "report")
+    require(has_config or not arguments.overrides, f"{command} takes no --config")
     return arguments
 
 
@@ -65,6 +66,24 @@ def _parser() -> Parser:
     score.option("--references", "likewise, in the same order", type=Path, required=True)
     score.option("--encoding", "of both files", default="utf-8")
     _scoring(score)
+
+    paper = parser.command(
+        "reproduce", "Train and score each row of a paper's tables.", _ANY_SETTING
+    )
+    paper.option("paper", "bctce or hat")
+    paper.option("--workdir", "a folder for the runs and the report", type=Path, required=True)
+    paper.option("--size", "of the models", choices=("paper", "small", "tiny"), default="paper")
+    paper.option("--corpora", "in place of the paper's; CORPUS=PATH for a local copy", nargs="+")
+    paper.option("--rows", "only these, such as hred hat,no_topic", nargs="+")
+    paper.option("--seeds", "train each row once for each", type=int, nargs="+")
+    paper.option("--split", "which to score", choices=SPLITS, default="test")
+    paper.option("--limit", "score only the first so many examples", type=int)
+    _scoring(paper)
+    _decoding(paper)
+
+    report = parser.command("report", "Set evaluated runs side by side, in tables and on a page.")
+    report.option("folders", "run folders, or folders that hold them", type=Path, nargs="+")
+    report.option("--output", "a folder for the files", type=Path, default="report")
 
     judge = parser.command("judge", "Human evaluation: export sheets, or score them.")
     export = judge.command("judge_export", "Write blinded sheets, and their key.", _MOVED_DATA)

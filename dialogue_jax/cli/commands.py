@@ -13,6 +13,8 @@ from input_pipeline.files import read_text
 
 logger = logging.getLogger(__name__)
 
+_SCORING = ("vectors", "meteor", "overrides")
+
 
 def train(arguments: Namespace) -> None:
     config = dialogue_jax.get_config(arguments.config, arguments.overrides)
@@ -25,17 +27,8 @@ def train(arguments: Namespace) -> None:
 def evaluate(arguments: Namespace) -> None:
     from dialogue_jax.evaluation.tables import format_evaluation
 
-    names = (
-        "workdir",
-        "split",
-        "limit",
-        "checkpoint",
-        "controls",
-        "vectors",
-        "meteor",
-        "overrides",
-    )
-    result = dialogue_jax.evaluate(**{name: getattr(arguments, name) for name in names})
+    options = _named(arguments, "split", "limit", "checkpoint", "controls", *_SCORING)
+    result = dialogue_jax.evaluate(arguments.workdir, **options)
     _show(arguments, result, format_evaluation)
 
 
@@ -84,11 +77,26 @@ def score(arguments: Namespace) -> None:
     _show(arguments, scores, format_scores)
 
 
+def reproduce(arguments: Namespace) -> None:
+    options = _named(arguments, "size", "corpora", "rows", "seeds", "split", "limit", *_SCORING)
+    outcome = dialogue_jax.reproduce(arguments.paper, arguments.workdir, **options)
+    made = f"Made {len(outcome['finished'])} runs. The report is {outcome['report']}"
+    if outcome["report"] or arguments.json:
+        _show(arguments, outcome, lambda _: made)
+    require(
+        not outcome["failed"], f"left out, for the reasons above: {', '.join(outcome['failed'])}"
+    )
+
+
+def report(arguments: Namespace) -> None:
+    print(f"The report is {dialogue_jax.report(arguments.folders, arguments.output)}")
+
+
 def judge_export(arguments: Namespace) -> None:
     from dialogue_jax.judging.export import export
 
-    names = ("paper", "output", "samples", "raters", "split", "overrides")
-    export(arguments.runs, **{name: getattr(arguments, name) for name in names})
+    options = _named(arguments, "paper", "output", "samples", "raters", "split", "overrides")
+    export(arguments.runs, **options)
     print(
         f"Give the raters {arguments.output / 'sheets'}, and keep {arguments.output / 'key.json'}"
     )
@@ -98,6 +106,10 @@ def judge_score(arguments: Namespace) -> None:
     from dialogue_jax.judging.score import format_judgement, score_sheets
 
     _show(arguments, score_sheets(arguments.key, arguments.sheets), format_judgement)
+
+
+def _named(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
 
 
 def _load(arguments: Namespace) -> "dialogue_jax.Responder":

@@ -1,17 +1,20 @@
 """Spoils one input at a time. A model whose perplexity does not rise was not using it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from dialogue_jax.model import DialogueModel
 from input_pipeline.examples import NO_TURN, Examples
 
 Control = Callable[[Examples], Examples]
 
 
 def swap_documents(examples: Examples) -> Examples:
-    return replace(examples, document=_swapped(examples.document))
+    document = _swapped(examples.document)
+    earlier = np.where(examples.history == NO_TURN, NO_TURN, document[:, None])
+    return replace(examples, document=document, history_documents=earlier)
 
 
 def swap_topics(examples: Examples) -> Examples:
@@ -20,7 +23,11 @@ def swap_topics(examples: Examples) -> Examples:
 
 def shuffle_history(examples: Examples) -> Examples:
     places = np.random.default_rng(0).random(examples.history.shape) + (examples.history == NO_TURN)
-    return replace(examples, history=np.take_along_axis(examples.history, places.argsort(1), 1))
+    history, documents = (
+        np.take_along_axis(column, places.argsort(1), axis=1)
+        for column in (examples.history, examples.history_documents)
+    )
+    return replace(examples, history=history, history_documents=documents)
 
 
 def drop_history(examples: Examples) -> Examples:
@@ -29,12 +36,12 @@ def drop_history(examples: Examples) -> Examples:
     return replace(examples, history=np.where(is_newest, examples.history, NO_TURN))
 
 
-def controls_for(reads: Collection[str], examples: Examples) -> Mapping[str, Control]:
+def controls_for(model: DialogueModel, examples: Examples) -> Mapping[str, Control]:
     """Those that can change what the model sees."""
     controls = {"history_shuffled": shuffle_history, "history_dropped": drop_history}
-    if "document" in reads and np.ptp(examples.document):
+    if model.reads_documents and np.ptp(examples.document):
         controls["documents_swapped"] = swap_documents
-    if "topic_words" in reads and np.ptp(examples.topic):
+    if "topic_words" in model.reads and np.ptp(examples.topic):
         controls["topics_swapped"] = swap_topics
     return controls
 

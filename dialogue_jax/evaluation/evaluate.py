@@ -1,7 +1,6 @@
 """Scores a run on one split, and saves its replies."""
 
 import dataclasses
-import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,12 @@ from dialogue_jax.config import Changes
 from dialogue_jax.evaluation import floors
 from dialogue_jax.evaluation.controls import controls_for
 from dialogue_jax.evaluation.perplexity import Perplexity
+from dialogue_jax.evaluation.saved import SavedEvaluation
 from dialogue_jax.likelihood import Likelihood, uncut
 from dialogue_jax.metrics.grounding import RECENT_TURNS
-from dialogue_jax.metrics.replies import write_records
 from dialogue_jax.metrics.scores import Reference, Scorer, signature
-from dialogue_jax.metrics.tally import Scores, summarise
+from dialogue_jax.metrics.tally import Resamples, Scores, Tally, resample, summarise
+from dialogue_jax.papers import find_published
 from dialogue_jax.responder import load
 from dialogue_jax.run.folder import RunFolder
 from input_pipeline.cache import digest
@@ -40,9 +40,7 @@ def evaluate(
     overrides: Changes | None = None,
 ) -> dict[str, Any]:
     """The scores on "all" and on the "clean" examples, and under "floors" the same for those."""
-    require_known("split", split, SPLITS)
-    require(limit is None or limit > 0, "the limit must be at least 1")
-    require(not vectors or Path(vectors).is_file(), f"{vectors}: no such file")
+    require_scorable(split, limit, vectors)
     responder, run = load(workdir, checkpoint, overrides), RunFolder(workdir)
     settings, encoder, model = responder.settings, responder.encoder, responder.model
     corpus = PreparedCorpus(settings.data)
@@ -67,38 +65,51 @@ def evaluate(
     scorer = Scorer(systems, references, vectors, meteor)
     data = {"data": f"{settings.data.corpus}@{corpus.key[:8]}", "split": split}
     parts = data | scorer.signature | {"decoding": settings.decode.signature}
+    subsets = {name: rows for name, rows in subsets.items() if len(rows)}
 
-    def on_subsets(score: Any) -> dict[str, Scores]:
-        found = {name: score(rows) for name, rows in subsets.items() if len(rows)}
-        signed = {n: s | {"signature": signature(parts | {"subset": n})} for n, s in found.items()}
-        return {"all": {}, "clean": {"examples": 0}} | signed
+    def of_system(name: str, *extra: Tally) -> dict[str, Resamples]:
+        return {subset: scorer.resample(name, rows, extra) for subset, rows in subsets.items()}
 
-    def of_system(name: str, *extra: Any) -> dict[str, Scores]:
-        return on_subsets(lambda rows: scorer.scores(name, rows, extra))
+    def of_tally(tally: Tally) -> dict[str, Resamples]:
+        return {n: resample([tally.of(x)], scorer.conversations[x]) for n, x in subsets.items()}
 
-    def of_tally(tally: Any) -> dict[str, Scores]:
-        return on_subsets(lambda rows: summarise([tally.of(rows)], scorer.conversations[rows]))
+    def signed(samples: dict[str, Resamples]) -> dict[str, Scores]:
+        return {"clean": {"examples": 0}} | {
+            name: summarise(samples[name])
+            | {"examples": len(rows), "signature": signature(parts | {"subset": name})}
+            for name, rows in subsets.items()
+        }
 
-    result: dict[str, Any] = of_system("model", perplexity.of(losses))
-    result["floors"] = {name: of_system(name) for name in systems if name != "model"}
-    result["floors"] |= {name: of_tally(tally) for name, tally in unigram.items()}
-    result["controls"] = {
-        name: of_tally(
-            perplexity.rise(losses, likelihood.losses(responder.weights, spoil(examples)))
-        )
-        for name, spoil in (controls_for(model.reads, examples) if controls else {}).items()
-    }
-    published = model.published.get(settings.data.corpus) if split == "test" else None
-    folder = run.path / "evaluations" / f"{split}-step{responder.step}-{digest(parts)[:8]}"
+    samples = of_system("model", perplexity.of(losses))
+    result: dict[str, Any] = signed(samples) | {"controls": {}}
+    result["floors"] = {name: signed(of_system(name)) for name in systems if name != "model"}
+    result["floors"] |= {name: signed(of_tally(tally)) for name, tally in unigram.items()}
+    for name, spoil in controls_for(model, examples).items() if controls else ():
+        spoilt = likelihood.losses(responder.weights, spoil(examples))
+        result["controls"][name] = signed(of_tally(perplexity.rise(losses, spoilt)))
+    published = find_published(settings.model, settings.data.corpus) if split == "test" else None
+    saved = SavedEvaluation(run.evaluations / f"{split}-step{responder.step}-{digest(parts)[:8]}")
     result |= {
         "published": published and published._asdict(),
         "model": settings.model["name"],
+        "split": split,
+        "checkpoint": checkpoint,
         "step": responder.step,
         "decoding": dataclasses.asdict(settings.decode),
-        "folder": str(folder),
+        "folder": str(saved.path),
     }
-    _save(folder, result, systems["model"], references)
+    try:
+        saved.write(result, samples, systems["model"], references)
+    except OSError as error:  # someone else's run can still be scored
+        logger.warning("The replies were not saved: %s", error)
+        result["folder"] = None
     return result
+
+
+def require_scorable(split: str, limit: int | None, vectors: str | Path | None) -> None:
+    require_known("split", split, SPLITS)
+    require(limit is None or limit > 0, "the limit must be at least 1")
+    require(not vectors or Path(vectors).is_file(), f"{vectors}: no such file")
 
 
 def references_of(split: Split, examples: np.ndarray) -> list[Reference]:
@@ -114,16 +125,3 @@ def references_of(split: Split, examples: np.ndarray) -> list[Reference]:
         *history, reply = map(split.text, split.conversations.values[start : turn + 1])
         references.append(Reference(reply, conversation, documents[split.documents[turn]], history))
     return references
-
-
-def _save(folder: Path, result: dict, replies: list[str], references: list[Reference]) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_records(folder / "predictions.jsonl", ({"reply": reply} for reply in replies))
-        write_records(
-            folder / "references.jsonl", (reference._asdict() for reference in references)
-        )
-        (folder / "scores.json").write_text(json.dumps(result, indent=2) + "\n")
-    except OSError as error:  # someone else's run can still be scored
-        logger.warning("The replies were not saved: %s", error)
-        result["folder"] = None

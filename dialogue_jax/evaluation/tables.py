@@ -84,12 +84,12 @@ def _subset(result: Mapping[str, Any], subset: str, title: str) -> str:
 
 
 def _number(scores: Mapping[str, float], metric: str) -> str:
-    return _figure(scores[metric]) if metric in scores else ""
+    return format_number(scores[metric]) if metric in scores else ""
 
 
 def _interval(scores: Scores, metric: str) -> str:
-    return " to ".join(map(_figure, scores["intervals"][metric]))
+    return " to ".join(map(format_number, scores["intervals"][metric]))
 
 
-def _figure(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value:.2f}" if abs(value) < 1e6 else f"{value:.2e}"

@@ -18,9 +18,16 @@ from input_pipeline.layout import Text
 class Attended(NamedTuple):
     """What is attended to. The keys are projected once, however many steps follow."""
 
-    keys: Float[Array, "rows length width"]  # in float32: their gradient is a sum over the steps
+    keys: Float[Array, "rows length width"]
     values: Float[Array, "rows length features"]
     mask: Bool[Array, "rows length"]
+
+    def weigh(
+        self, scores: Float[Array, "rows queries length"]
+    ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
+        """The summary of the values, and its weights."""
+        weights = nn.softmax(jnp.where(self.mask[:, None], scores, MASKED))
+        return reusing(_summary, self.values, weights), weights
 
 
 class AdditiveAttention(nn.Module):
@@ -33,22 +40,18 @@ class AdditiveAttention(nn.Module):
     def source(
         self, values: Float[Array, "rows length features"], mask: Bool[Array, "rows length"]
     ) -> Attended:
-        keys = self.key(values)
+        keys = self.key(values)  # kept in float32, since their gradient is a sum over the steps
         return Attended(keys.astype(jnp.float32), values.astype(keys.dtype), mask)
 
-    def source_of_turns(self, states: Float[Array, "tokens features"], turns: Text) -> Attended:
-        """With a leading axis of turns, to scan over."""
-        keys, values, _ = self.source(states, turns.real)
-        parts = pad(keys, turns), pad(values, turns), turns.mask
-        return Attended(*(part.swapaxes(0, 1) for part in parts))
+    def source_of(self, states: Float[Array, "tokens features"], text: Text) -> Attended:
+        keys, values, _ = self.source(states, text.real)
+        return Attended(pad(keys, text), pad(values, text), text.mask)
 
     def __call__(
         self, source: Attended, *query: Float[Array, "rows hypotheses _"]
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
         """The summary and its weights. In a loop, the source must not change from step to step."""
-        scores = _scores(source.keys, self.query(*query), self.score)
-        weights = nn.softmax(jnp.where(source.mask[:, None], scores, MASKED))
-        return reusing(_summary, source.values, weights), weights
+        return source.weigh(_scores(source.keys, self.query(*query), self.score))
 
     def over(
         self,

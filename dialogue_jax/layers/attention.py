@@ -20,8 +20,11 @@ class Source(NamedTuple):
     values: Float[Array, "rows heads length depth"]
     mask: Bool[Array, "rows #queries length"]
 
+    def only(self, visible: Bool[Array, "#rows #queries length"]) -> Self:
+        return self._replace(mask=self.mask & visible)
+
     def causal(self) -> Self:
-        return self._replace(mask=self.mask & jnp.tri(self.mask.shape[-1], dtype=bool))
+        return self.only(jnp.tri(self.mask.shape[-1], dtype=bool)[None])
 
     def write(self, position: Int[Array, ""], new: Self) -> Self:
         """As a decoding cache, with one more position filled."""

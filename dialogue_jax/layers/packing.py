@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, Shaped
+from jaxtyping import Array, Bool, Int, Shaped
 
 from input_pipeline.layout import Text
-from input_pipeline.tokenizer import BOS
+from input_pipeline.tokenizer import BOS, PAD
 
 
 def pad(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "rows ..."]:
@@ -45,6 +45,26 @@ def join(first: Text, second: Text) -> Text:
         ),
         grid=jnp.hstack([jnp.where(first.mask, first.grid, no_token), second.grid + tokens]),
     )
+
+
+def unpacked(mask: Bool[Array, "rows length"], ids: Int[Array, "rows length"] | int = PAD) -> Text:
+    """A text with a token for every cell of its grid, padding included."""
+    index = jnp.arange(mask.size)
+    cells, ids = jnp.where(mask.ravel(), index, mask.size), jnp.broadcast_to(ids, mask.shape)
+    return Text(ids.ravel(), index % mask.shape[1], cells, cells.reshape(mask.shape))
+
+
+def each_sequence(text: Text) -> Text:
+    """Where rows have several sequences: a row for each."""
+    return text._replace(grid=text.grid.reshape(-1, text.grid.shape[-1]))
+
+
+def nth_sequence(
+    x: Shaped[Array, "tokens features"], text: Text, n: int
+) -> tuple[Shaped[Array, "cells features"], Text]:
+    """Where rows have several sequences: one of each row."""
+    nth = unpacked(text.mask[:, n], pad(text.ids, text)[:, n])
+    return pad(x, text)[:, n].reshape(len(nth.ids), -1), nth
 
 
 def shift_right(reply: Text) -> Text:

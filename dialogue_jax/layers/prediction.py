@@ -8,6 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dialogue_jax.layers.dot_product import MASKED
+from input_pipeline.layout import Text
 
 
 class Pointer(NamedTuple):
@@ -23,14 +24,16 @@ class Prediction(NamedTuple):
     # Weights for each token, by what they are on. The compiler drops them unless they are used.
     attention: Mapping[str, Float[Array, "tokens ..."]] = {}
 
-    def log_prob(self, ids: Int[Array, " tokens"]) -> Float[Array, " tokens"]:
+    def score(self, reply: Text) -> Float[Array, " tokens"]:
+        """The log-probability of each of its tokens, and zero for padding."""
+        ids = reply.ids
         # A masked sum, because the gradient of a gather would be a scatter into a large array.
         chosen = jnp.arange(self.logits.shape[-1]) == ids[:, None]
         mass = jnp.where(chosen, self.logits, 0).sum(-1)
         if self.pointer is not None:
             hits = jnp.where(self.pointer.ids == ids[:, None], self.pointer.logits, MASKED)
             mass = jnp.logaddexp(mass, nn.logsumexp(hits, axis=-1))
-        return mass - self._log_total()
+        return jnp.where(reply.real, mass - self._log_total(), 0)
 
     def log_probs(self) -> Float[Array, "tokens vocab"]:
         total = self._log_total()[:, None]

@@ -47,5 +47,5 @@ _GENERATOR = define_prng_impl(
 )
 
 
-def cheap_key(seed: int) -> PRNGKeyArray:
+def cheap_key(seed: int | Array) -> PRNGKeyArray:
     return jax.random.key(seed, impl=_GENERATOR)

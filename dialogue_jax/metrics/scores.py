@@ -13,7 +13,7 @@ from dialogue_jax.metrics import meteor, overlap, words
 from dialogue_jax.metrics.diversity import distinct
 from dialogue_jax.metrics.embedding import embedding_scores
 from dialogue_jax.metrics.grounding import grounding
-from dialogue_jax.metrics.tally import Scores, Tally, means, summarise
+from dialogue_jax.metrics.tally import Resamples, Scores, Tally, means, resample, summarise
 from dialogue_jax.metrics.vectors import read_vectors
 from dialogue_jax.metrics.words import words_of
 from input_pipeline.cache import content_digest
@@ -67,14 +67,12 @@ class Scorer:
         if with_meteor:
             self._add_meteor(systems, texts)
 
-    def scores(self, system: str, rows: np.ndarray, extra: Sequence[Tally] = ()) -> Scores:
-        replies, conversations = (
-            [self._words[system][row] for row in rows],
-            self.conversations[rows],
-        )
+    def resample(self, system: str, rows: np.ndarray, extra: Sequence[Tally] = ()) -> Resamples:
+        replies = [self._words[system][row] for row in rows]
+        conversations = self.conversations[rows]
         tallies = [tally.of(rows) for tally in (*extra, *self._tallies[system])]
         tallies += [distinct(replies, conversations, n) for n in (1, 2)]
-        return {"examples": len(rows)} | summarise(tallies, conversations)
+        return resample(tallies, conversations)
 
     def _add_meteor(self, systems: Mapping[str, Sequence[str]], texts: Sequence[str]) -> None:
         if needed := meteor.missing():
@@ -111,7 +109,8 @@ def score(
             len(text) <= MAX_TURN_CHARACTERS, f"a reply is over {MAX_TURN_CHARACTERS:,} characters"
         )
     scorer = Scorer({"": predictions}, full, vectors, meteor)
-    return scorer.scores("", np.arange(len(full))) | {"signature": signature(scorer.signature)}
+    scores = summarise(scorer.resample("", np.arange(len(full))))
+    return {"examples": len(full), **scores, "signature": signature(scorer.signature)}
 
 
 def signature(parts: Mapping[str, object]) -> str:

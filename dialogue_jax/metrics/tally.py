@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 RESAMPLES = 1000
 
 Sums = Float[np.ndarray, "samples counts"]
+Resamples = Mapping[str, Float[np.ndarray, " 1+resamples"]]  # by metric; the score itself is first
 Scores = dict[str, Any]  # a number by each metric's name, and "intervals": [low, high] by name
 
 
@@ -34,8 +35,11 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     return numerator / np.where(denominator == 0, np.inf, denominator)
 
 
-def summarise(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies"]) -> Scores:
-    """Each score with its 95% interval. Conversations are resampled, as their turns are alike."""
+def resample(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies"]) -> Resamples:
+    """Whole conversations are drawn, as their turns are alike.
+
+    The draws are the same for every system, so the difference of two is a paired bootstrap.
+    """
     tallies = list(tallies)
     counts = np.hstack([tally.counts for tally in tallies])
     groups = np.unique(conversations, return_inverse=True)[1]
@@ -49,6 +53,10 @@ def summarise(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies
 
     ends = np.cumsum([tally.counts.shape[1] for tally in tallies])
     parts = zip(tallies, np.split(sums, ends[:-1], axis=1), strict=True)
-    samples = {name: x for tally, part in parts for name, x in tally.finish(part).items()}
+    return {name: x for tally, part in parts for name, x in tally.finish(part).items()}
+
+
+def summarise(samples: Resamples) -> Scores:
+    """Each score with its 95% interval."""
     intervals = {name: np.percentile(x[1:], [2.5, 97.5]).tolist() for name, x in samples.items()}
     return {name: float(x[0]) for name, x in samples.items()} | {"intervals": intervals}

@@ -5,6 +5,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 _HARMLESS = (
     "train.steps",
     "train.epochs",
+    "train.minutes",
     "train.log_every",
     "train.checkpoint_every",
     "data.source",
@@ -36,6 +38,7 @@ class RunFolder:
         self.path = Path(path).expanduser().absolute()
         self.config, self.checkpoints = self.path / "config.json", self.path / "checkpoints"
         self.log, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
+        self.evaluations = self.path / "evaluations"
         self._tokenizer, self._topics = self.path / "tokenizer.model", self.path / "topics.npz"
 
     def settings(self) -> Settings:
@@ -44,6 +47,11 @@ class RunFolder:
     def data_key(self) -> str:
         """The fingerprint of the corpus that the run was trained on."""
         return self._read()["data"]
+
+    def log_rows(self) -> list[dict[str, float]]:
+        """Without a last line that a kill has cut short."""
+        lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
+        return [json.loads(line) for line in lines]
 
     def encoder(self, settings: Settings) -> Encoder:
         has_topics = self._read()["topics"] is not None
@@ -99,11 +107,11 @@ class RunFolder:
                 topics.save(path)
 
     def require_same_settings(self, settings: Settings) -> None:
-        old, new = (flatten(dataclasses.asdict(s)) for s in (self.settings(), settings))
+        old, new = fixed_settings(self.settings()), fixed_settings(settings)
         changes = [
             f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
             for key in sorted(old.keys() | new.keys())
-            if old.get(key) != new.get(key) and not key.startswith(_HARMLESS)
+            if old.get(key) != new.get(key)
         ]
         self.require_same(not changes, "; ".join(changes))
 
@@ -121,6 +129,12 @@ class RunFolder:
             raise InputError(f"{self.config} is not the config of a dialogue-jax run") from None
         require(version <= FORMAT_VERSION, f"{self.path} was written by a newer dialogue-jax")
         return record
+
+
+def fixed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that cannot change in the course of a run, by path."""
+    flat = flatten(dataclasses.asdict(settings))
+    return {path: value for path, value in flat.items() if not path.startswith(_HARMLESS)}
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 
 from dialogue_jax import backend
 from dialogue_jax.config import Config, settings_of
@@ -34,6 +35,8 @@ from input_pipeline.prepare import PreparedCorpus
 
 logger = logging.getLogger(__name__)
 
+_norm = jax.jit(optax.tree.norm)
+
 
 def train(config: Config, workdir: str | Path) -> Progress:
     """Prepares the data if need be, and trains. Call it again to resume."""
@@ -52,12 +55,12 @@ def train(config: Config, workdir: str | Path) -> Progress:
         run.write(settings, corpus.key, encoder)
         trainer = Trainer(model, settings, plan, valid, checkpoints)
         start = trainer.progress.step
-        if start >= steps:
+        if start >= steps or trainer.progress.is_out_of_time(settings.train):
             logger.info("%s has already had %d steps", run.path, start)
             return trainer.progress
         with (
             deferred_interrupts() as interrupted,
-            TrainLog(run, start, steps, settings.train.batch_size) as log,
+            TrainLog(run, trainer.progress, steps, settings.train.minutes) as log,
             contextlib.closing(feed(plan, range(start, steps))) as batches,
         ):
             trainer.run(batches, steps, log, interrupted)
@@ -74,6 +77,7 @@ class Trainer:
         checkpoints: Checkpoints,
     ) -> None:
         self._settings, self._valid, self._checkpoints = settings.train, valid, checkpoints
+        self._steps_per_epoch = plan.steps_per_epoch
         self._validate_every = settings.train.validate_every or plan.steps_per_epoch
         self._step = TrainStep(model, settings.train, backend.compute_dtype(settings.precision))
         self._likelihood = Likelihood(model)
@@ -103,22 +107,34 @@ class Trainer:
             reports.append(report)
             progress.step += 1
             progress.examples += sum(int((part.examples != FILLER).sum()) for part in batch)
+            progress.seconds = time.perf_counter() - started
             log.tick()
 
             stopping = interrupted.is_set()
-            validating = progress.step % self._validate_every == 0 or progress.step == steps
+            finished = progress.step == steps or progress.is_out_of_time(settings)
+            validating = finished or progress.step % self._validate_every == 0
             saving = validating or stopping or progress.step % settings.checkpoint_every == 0
+            if saving:  # a step's loss says nothing of the parameters that the step leaves
+                self._require_finite(_norm(self.state.params))
             if saving or progress.step % settings.log_every == 0:
                 row = self._summary(reports) | (self._validate() if validating else {})
                 progress.seconds, reports = time.perf_counter() - started, []
-                totals = {"examples": progress.examples, "seconds": round(progress.seconds, 3)}
-                log.write({"step": progress.step, **row, "learning_rate": rate, **totals})
+                log.write(self._totals() | row | {"learning_rate": rate})
             if saving:
                 trees, record = self.state._asdict(), dataclasses.asdict(progress)
                 self._checkpoints.save(progress.step, trees, record, row.get("valid_loss"))
             if stopping:
                 logger.info("Saving step %d. Run the same command to go on.", progress.step)
+            if stopping or finished:
                 return
+
+    def _totals(self) -> dict[str, float]:
+        return {
+            "step": self.progress.step,
+            "epoch": self.progress.step / self._steps_per_epoch,
+            "examples": self.progress.examples,
+            "seconds": round(self.progress.seconds, 3),
+        }
 
     def _summary(self, reports: list[Report]) -> dict[str, float]:
         loss, tokens, norm = np.mean(jax.device_get(reports), axis=0, dtype=np.float64)

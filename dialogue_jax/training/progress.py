@@ -15,6 +15,9 @@ class Progress:
     stale_validations: int = 0
     halvings: int = 0
 
+    def is_out_of_time(self, settings: TrainSettings) -> bool:
+        return 0 < 60 * settings.minutes <= self.seconds
+
     def learning_rate(self, settings: TrainSettings) -> float:
         """It does not depend on the total number of steps, so a finished run can be extended."""
         rate = settings.learning_rate / 2**self.halvings

@@ -60,10 +60,10 @@ class TrainStep:
 
     def initial_state(self, example: Batch) -> TrainState:
         def initialize(example: Batch) -> TrainState:
-            params = self._model.init(cheap_key(self._seed), example)["params"]
+            params = self._model.initial_params(cheap_key(self._seed), example)
             return TrainState(params, self._optimizer.init(params))
 
-        return jax.jit(initialize, out_shardings=backend.replicated())(example)
+        return backend.jit(initialize, out_shardings=backend.replicated())(example)
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
         weights, sums = self.weights(params), self._zeros(params)
@@ -83,9 +83,9 @@ class TrainStep:
         for index in (step, part, jax.lax.axis_index(DEVICES)):
             key = jax.random.fold_in(key, index)
 
-        def summed_loss(weights: PyTree) -> Float[Array, ""]:
-            log_probs: Any = self._model.apply({"params": weights}, batch, rngs={"dropout": key})
-            return -log_probs.sum()
+        def summed_loss(weights: PyTree) -> Any:
+            variables, rngs = {"params": weights}, {"dropout": key}
+            return self._model.apply(variables, batch, step, rngs=rngs, method="loss")
 
         loss, gradient = jax.value_and_grad(summed_loss)(weights)
         return jax.tree.map(jnp.add, sums, Sums(gradient, loss, batch.reply.real.sum()))

@@ -99,23 +99,11 @@ def test_matches_the_equations(copying):
     ],
 )
 def test_an_ablation_ignores_what_it_removes_and_nothing_else(option, ignored):
-    model, example = support.small_model("bctce", f",{option},copy"), support.random_examples()[[5]]
-    params = support.random_params(model, support.one_batch(model, example))
-    texts = {
-        "document": example.document,
-        "older turns": example.history[:, 1:],
-        "newest": example.history[:, 0],
-    }
-
-    def result(example):
-        return support.log_probs(model, params, support.one_batch(model, example))[0]
-
-    changed = {name: result(support.with_other_text(example, texts[name])) for name in texts}
-    assert {name for name in texts if np.array_equal(changed[name], result(example))} == ignored
-    assert ("read_utterance" in params) == (option != "no_utterance_encoder")
-    assert ("inter_0" in params.get("read_context", {})) == (
-        option in ("no_history", "no_utterance_encoder")
-    )
+    model = support.small_model("bctce", f",{option}")
+    assert support.ignored_inputs(model) == {"topic", *ignored}
+    parts = support.part_names(model)
+    assert ("read_utterance" in parts) == (option != "no_utterance_encoder")
+    assert ("inter_0" in parts) == (option in ("no_history", "no_utterance_encoder"))
 
 
 def test_a_conversation_with_no_document_has_finite_scores():

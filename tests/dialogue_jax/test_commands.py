@@ -71,12 +71,14 @@ def test_help_loads_no_numerical_library():
 
 def test_data_shows_what_the_model_will_see(own_file, cli):
     arguments = ["data", "--config=hat:custom,tiny", f"--config.data.source={own_file}"]
-    arguments += ["--config.data.turn_tokens=6", "--show=3"]
+    arguments += ["--config.data.turn_tokens=12", "--show=3"]
     report = json.loads(cli(*arguments, "--json")[1])
-    turns = sum(len(record["turns"]) - 1 for record in support.conversations(120))
+    turns = sum(len(record["turns"]) - 1 for record in support.conversations(300))
     assert sum(split["examples"] for split in report["splits"].values()) == turns
     assert "leaked_examples" in report["splits"]["test"]
-    assert 25 <= report["lengths"]["turn_tokens"]["cut"] <= 60
+    lengths = report["lengths"]["turn_tokens"]
+    assert lengths["percentiles"]["50"] <= 12 < lengths["percentiles"]["90"]
+    assert 10 < lengths["cut"] < 50
     assert sum(topic["share"] for topic in report["topics"]) == pytest.approx(100)
     assert report["samples"][2]["reply"][0] in cli(*arguments)[1]
 
@@ -113,6 +115,10 @@ def test_a_config_file_of_ones_own(tmp_path):
         ),
         ("generate --workdir={tmp} --input={tmp}/broken.jsonl", "broken.jsonl, line 2"),
         ("evaluate --workdir={tmp}", "holds no run"),
+        ("report {tmp}", "holds no run"),
+        ("reproduce hta --workdir={tmp}", "did you mean 'hat'?"),
+        ("reproduce hat --workdir={tmp} --rows hredd", "did you mean 'hred'?"),
+        ("reproduce hat --workdir={tmp} --config.train.step=1", "did you mean 'train.steps'?"),
         ("chat --workdir={run} --document={tmp}/none", "none: no such file"),
         ("chat --workdir={run} --top-k=5", "need a temperature"),
         ("chat --workdir={run} --config.model.width=8", "fixed by training"),

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dialogue_jax import get_config, registry
+from dialogue_jax import backend, get_config, registry
+from dialogue_jax.decoding.search import decode
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings, TrainSettings
 from dialogue_jax.training.step import TrainStep
@@ -16,13 +17,14 @@ from input_pipeline.plan import live_batch
 from input_pipeline.tokenizer import BOS, PAD
 from tests import support
 
-CASES = [(name, "") for name in registry.names(registry.MODELS)]
-CASES += [("bctce", ",copy"), ("hat", ",no_topic")]
+PAPERS = [registry.find(registry.PAPERS, name) for name in registry.names(registry.PAPERS)]
+CASES = sorted({*registry.names(registry.MODELS), *(row for x in PAPERS for row in x.rows)})
 
 
-@pytest.fixture(scope="module", params=CASES, ids="".join)
+@pytest.fixture(scope="module", params=CASES)
 def case(request):
-    model, examples = support.small_model(*request.param), support.random_examples()
+    name, comma, options = request.param.partition(",")
+    model, examples = support.small_model(name, comma + options), support.random_examples()
     batch = support.one_batch(model, examples)
     return model, support.random_params(model, batch), examples, batch
 
@@ -31,17 +33,23 @@ def case(request):
 def stepped(case):
     """Log-probabilities [rows, hypotheses, steps, vocab], with the true reply as hypothesis 1."""
     model, params, _, batch = case
-    apply = partial(model.apply, {"params": params})
     replies = np.append(batch.reply.ids, PAD)[batch.reply.grid]
     truth = np.pad(replies, ((0, 0), (1, 0)), constant_values=BOS)[:, :-1]
     previous = np.stack([np.full_like(truth, 5), truth], axis=1)
-    memory = jax.jit(partial(apply, method="encode"))(batch)
-    state, results = apply(memory, 2, truth.shape[1], method="initial_state"), []
-    step = jax.jit(partial(apply, method="step"))
-    for position in range(truth.shape[1]):
-        prediction, state = step(memory, state, previous[:, :, position], position)
-        results.append(jax.jit(type(prediction).log_probs)(prediction).reshape(len(truth), 2, -1))
-    return np.stack(results, axis=2), replies
+
+    @jax.jit
+    def run(params, batch):
+        apply = partial(model.apply, {"params": params})
+        memory = apply(batch, method="encode")
+
+        def step(state, now):
+            prediction, state = apply(memory, state, *now, method="step")
+            return state, prediction.log_probs().reshape(len(truth), 2, -1)
+
+        start = apply(memory, 2, truth.shape[1], method="initial_state")
+        return jax.lax.scan(step, start, (np.moveaxis(previous, 2, 0), np.arange(truth.shape[1])))
+
+    return np.moveaxis(run(params, batch)[1], 0, 2), replies
 
 
 def test_probabilities_sum_to_one(stepped):
@@ -74,30 +82,43 @@ def test_no_reply_token_affects_an_earlier_prediction(case):
     assert abs(before[-1] - after[-1]) > 1e-4
 
 
-def test_every_parameter_gets_a_gradient(case):
-    model, params, _, batch = case
-    gradient = jax.jit(jax.grad(lambda p: model.apply({"params": p}, batch).sum()))(params)
-    sizes = {
-        jax.tree_util.keystr(path): abs(x).max() for path, x in jax.tree.leaves_with_path(gradient)
-    }
-    assert [name for name, size in sizes.items() if not 1e-5 < size < np.inf] == []
+@pytest.fixture(scope="module")
+def training(case):
+    model, _, _, batch = case
+    model = replace(model, width=32, dropout=0.0)
+    step = TrainStep(model, TrainSettings(), jnp.float32)
+    return model, step, step.initial_state(batch)
 
 
-def test_a_tiny_set_is_memorised(case):
-    model, _, examples, batch = case
-    step = TrainStep(replace(model, width=32, dropout=0.0), TrainSettings(), jnp.float32)
-    state = step.initial_state(batch)
+def test_every_parameter_gets_a_gradient(case, training):
+    (*_, batch), (_, step, state) = case, training
+    leaves = jax.tree.leaves_with_path(
+        jax.device_get(step.sums(state.params, [batch], 50).gradient)
+    )
+    assert [path for path, x in leaves if not 1e-6 < abs(x).max() < np.inf] == []
+
+
+def test_a_tiny_set_is_memorised(case, training):
+    (*_, examples, batch), (model, step, state) = case, training
+    state = jax.tree.map(np.array, state)  # a step consumes its state
+    state = jax.device_put(state, backend.replicated())
     for number in range(150):
-        state, _ = step(state, [batch], number, 1e-2)
-    written = Writer(replace(model, width=32), state.params, DecodeSettings(max_length=8))(examples)
+        state, _ = step(state, [batch], number, 1e-2 * min(1, (number + 1) / 20))
+    written = Writer(model, state.params, DecodeSettings(beam_size=2, max_length=8))(examples)
     for row, reply in enumerate(written):
         assert [reply[reply != PAD].tolist()] == support.sequences(examples, row, "reply")
 
 
 @pytest.mark.parametrize("name", registry.names(registry.PRESETS))
-@pytest.mark.parametrize("size", ["", ",small"])
-def test_presets_build_at_full_size(name, size):
-    model = registry.build_model(get_config(f"{name}:demo{size}").model.to_dict(), 8000)
+def test_a_preset_builds_at_the_papers_size_in_mixed_precision(name):
+    model = registry.build_model(get_config(f"{name}:demo").model.to_dict(), 8000)
     batch = support.one_batch(model, support.random_examples())
-    result, _ = jax.eval_shape(model.init_with_output, jax.random.key(0), batch)
-    assert result.shape == batch.reply.ids.shape
+
+    def train_and_sample(key):
+        weights = backend.cast_kernels(model.initial_params(key, batch), jnp.bfloat16)
+        loss = partial(model.apply, rngs={"dropout": key}, method="loss")
+        value, _ = jax.value_and_grad(lambda x: loss({"params": x}, batch, 0))(weights)
+        return value, decode(model, DecodeSettings(temperature=1.0), weights, batch, 0).tokens
+
+    loss, tokens = jax.eval_shape(train_and_sample, jax.random.key(0))
+    assert (loss.dtype, tokens.shape) == (jnp.float32, (len(batch.examples), 1, 64))

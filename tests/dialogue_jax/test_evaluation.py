@@ -11,8 +11,8 @@ from dialogue_jax.evaluation import controls, floors
 from dialogue_jax.evaluation.perplexity import Perplexity
 from dialogue_jax.evaluation.tables import format_evaluation
 from dialogue_jax.likelihood import Likelihood, uncut
-from dialogue_jax.metrics.tally import summarise
-from hat_jax.hat import HAT
+from dialogue_jax.metrics.tally import resample, summarise
+from dialogue_jax.papers import find_published
 from input_pipeline.prepare import PreparedCorpus
 from input_pipeline.settings import DataSettings
 from tests import support
@@ -48,9 +48,26 @@ def test_the_model_beats_the_floors_and_needs_its_document(result):
 
 
 def test_the_table_marks_what_cannot_be_compared(result):
-    table = format_evaluation(result | {"published": HAT.published["dailydialog"]._asdict()})
+    published = find_published({"name": "hat"}, "dailydialog")
+    table = format_evaluation(result | {"published": published._asdict()})
     assert "27.32*" in table
     assert "24.96" in table and "24.96*" not in table
+
+
+@pytest.mark.parametrize(
+    ("config", "bleu1"),
+    [
+        ("bctce:cmu_dog", 9.98),
+        ("bctce:cmu_dog,small,copy", 9.53),
+        ("hat:personachat,no_attention,no_topic", 18.03),
+        ("bctce:cmu_dog,copy,no_history", None),
+        ("hred:cmu_dog", None),
+    ],
+)
+def test_a_run_is_set_beside_its_own_published_row(config, bleu1):
+    config = dialogue_jax.get_config(config)
+    published = find_published(config.model.to_dict(), config.data.corpus)
+    assert (published and published.scores["bleu1"]) == bleu1
 
 
 def test_signatures_tell_settings_apart(result, trained, cli):
@@ -86,7 +103,7 @@ def test_perplexity_counts_the_words_of_the_text_that_was_scored(tmp_path):
     tally = Perplexity(examples, encoder.tokenizer).of(np.array([10.0, 20.0]))
     scored = len(encoder.tokenizer.decode(examples.tokens[examples.reply[1]][:512]).split())
     assert scored < 600
-    assert summarise([tally], np.arange(2))["perplexity"] == pytest.approx(
+    assert summarise(resample([tally], np.arange(2)))["perplexity"] == pytest.approx(
         math.exp(30 / (5 + scored))
     )
 

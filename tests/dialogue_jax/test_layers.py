@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import linen as nn
 
+from dialogue_jax.families import recurrent as family
 from dialogue_jax.layers import dot_product, packing, recurrent
 from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.random import cheap_key
-from hat_jax import hat
+from hat_jax import hran
 from tests import support
 
 
@@ -22,8 +24,9 @@ def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
 
 
-def test_deferred_gradients_equal_those_of_a_plain_scan(monkeypatch):
-    model = support.small_model("hat", layers=2)
+@pytest.mark.parametrize("name", ["hat", "seqs"])
+def test_deferred_gradients_equal_those_of_a_plain_scan(name, monkeypatch):
+    model = support.small_model(name, layers=2)
     batch = support.one_batch(model, support.random_examples(4))
     params = support.random_params(model, batch)
 
@@ -32,13 +35,28 @@ def test_deferred_gradients_equal_those_of_a_plain_scan(monkeypatch):
         return jax.jit(jax.grad(lambda p: apply({"params": p}, batch).sum()))(params)
 
     deferred = gradient()
-    for module in (hat, recurrent):
+    for module in (hran, recurrent, family):
         monkeypatch.setattr(
             module,
             "scan",
             lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse),
         )
     assert_close(deferred, gradient())
+
+
+def test_the_lstm_is_that_of_flax():
+    x, h, c, cell = normal(3, 5), normal(3, 4), normal(4, 3).T, recurrent.LSTM(4)
+    state = np.hstack([h, c])
+    ours = {
+        "input": {"kernel": normal(5, 16), "bias": np.zeros(16)},
+        "recurrent": {"kernel": normal(4, 16), "bias": normal(16)},
+    }
+    theirs = {}
+    for n, gate in enumerate("ifgo"):
+        part = jax.tree.map(lambda x, n=n: np.split(x, 4, -1)[n], ours)
+        theirs |= {f"i{gate}": {"kernel": part["input"]["kernel"]}, f"h{gate}": part["recurrent"]}
+    (c, h), _ = nn.LSTMCell(4).apply({"params": theirs}, (c, h), x)
+    assert_close(cell.apply({"params": ours}, state, x), np.hstack([h, c]))
 
 
 def test_attention_by_rows_equals_plain_attention():

@@ -104,6 +104,13 @@ def test_sigterm_saves_the_step_under_way(train, whole, tmp_path, monkeypatch):
     assert_same_run(tmp_path, whole)
 
 
+def test_a_run_ends_when_its_minutes_are_up_and_can_be_given_more(train, tmp_path):
+    assert train(tmp_path, {"train.minutes": 1e-9}).step == 1
+    assert "valid_loss" in log_of(tmp_path)[-1]
+    assert train(tmp_path, {"train.minutes": 1e-9}).step == 1
+    assert train(tmp_path, {"train.minutes": 600.0, "train.steps": 3}).step == 3
+
+
 def test_other_settings_or_data_never_touch_a_run(train, whole, copy, own_file, tmp_path):
     with pytest.raises(InputError, match=r"model\.width was 64 and is now 32"):
         train(copy, {"model.width": 32})

@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.feed import feed
 from input_pipeline.layout import FILLER, Room, Shape, lay_out
 from input_pipeline.plan import Plan, live_batch
+from input_pipeline.split import Split
 from input_pipeline.tokenizer import EOS
 from tests import support
 
-CHANNELS = ("utterance", "dialogue", "turns", "document", "reply")
+CHANNELS = ("utterance", "dialogue", "earlier", "turns", "document", "documents", "reply")
 texts = st.lists(st.integers(4, 20), max_size=14)
 dialogues = st.lists(
     st.tuples(st.lists(texts, min_size=2, max_size=6), texts), min_size=1, max_size=12
@@ -31,7 +33,9 @@ def expected(turns, document, reply):
     return {
         "utterance": history[-1:],
         "dialogue": [[token for turn in history for token in (*turn, EOS)]],
+        "earlier": [[t for turn in history[:-1] for t in (*turn, EOS)]] if history[1:] else [],
         "turns": history[::-1],
+        "documents": [document[:12] or [EOS]],
         "document": [document[:12] or [EOS]],
         "reply": [reply[:8] if len(reply) > 8 else [*reply, EOS]],
     }
@@ -106,6 +110,20 @@ def test_a_live_batch_keeps_its_shape_as_the_conversation_grows():
     examples = support.examples_of([([[5] * n for n in range(1, 12)], [7, 8])])
     batches = [live_batch(examples[[row]], CHANNELS) for row in range(len(examples))]
     assert len({str(jax.tree.map(np.shape, batch)) for batch in batches}) == 1
+
+
+@given(
+    st.lists(st.integers(4, 6), min_size=2, max_size=8), st.sampled_from(["custom", "personachat"])
+)
+def test_each_turn_is_shown_its_own_document_but_never_anothers_persona(documents, corpus):
+    split = Split.of([Conversation(tuple(Turn("9", str(d)) for d in documents))])
+    examples = support.examples_in(split, corpus=corpus)
+    batch = live_batch(examples, ("turns", "documents"))
+    for row in range(len(examples)):
+        held, depth = rows_of(batch.documents, row), len(rows_of(batch.turns, row))
+        expected = documents[row::-1] if corpus == "custom" else [documents[row + 1]] * depth
+        assert held[0] == [documents[row + 1]]
+        assert [held[slot][0] for slot in batch.shown[row, :depth]] == expected[:depth]
 
 
 def test_a_pinned_document_is_the_oldest_turn_and_never_pushed_out():

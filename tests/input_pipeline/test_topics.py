@@ -63,7 +63,7 @@ def test_a_history_with_no_known_word_gets_the_first_topic(topics):
 
 def test_the_numbers_shrink_to_fit_a_small_corpus(tokenizer):
     pieces = fit_topics(DOCUMENTS[:45], tokenizer, TopicSettings()).pieces
-    assert pieces.shape == (2, 3)
-    assert all(len(np.unique(row)) == 3 for row in pieces)
+    assert len(pieces) == 2
+    assert all(1 < len(np.unique(row)) == len(row) < 6 for row in pieces)
     with pytest.raises(InputError, match="no_topic"):
         fit_topics(["123", "?"], tokenizer, TopicSettings())

@@ -1,0 +1,128 @@
+"""The Incremental Transformer with Deliberation Decoder (Li et al. 2019).
+
+A first decoder drafts a reply from the conversation. A second rewrites it from the document.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from dialogue_jax.decoding.search import search
+from dialogue_jax.families.transformer import Memory, TransformerModel
+from dialogue_jax.layers.attention import Source
+from dialogue_jax.layers.packing import each_sequence, nth_sequence, one_step, shift_right, unpacked
+from dialogue_jax.layers.prediction import Prediction
+from dialogue_jax.layers.transformer import (
+    Attend,
+    Decoder,
+    Encoder,
+    FeedForward,
+    Residual,
+    Sizes,
+    Tokens,
+)
+from dialogue_jax.settings import DecodeSettings
+from input_pipeline import grouping
+from input_pipeline.layout import Batch, Text
+from input_pipeline.tokenizer import PAD
+
+Encoded = tuple[Tokens, Text]
+
+
+class IncrementalLayer(nn.Module):
+    sizes: Sizes
+
+    def setup(self) -> None:
+        self.own, self.to_document, self.to_context = (Attend(self.sizes) for _ in range(3))
+        self.feed = FeedForward(self.sizes)
+
+    def __call__(self, x: Tokens, turn: Text, document: Source, context: Encoded | None) -> Tokens:
+        x = self.to_document(self.own(x, turn), turn, document)
+        if context is not None:
+            source = self.to_context.attention.source(*context)
+            x = jnp.where(source.mask[turn.rows, 0, :1], self.to_context(x, turn, source), x)
+        return self.feed(x)
+
+
+class IncrementalEncoder(nn.Module):
+    """Reads the turns from the oldest on, each with its document and the reading of the last."""
+
+    sizes: Sizes
+    layers: int
+
+    def setup(self) -> None:
+        self.stack = [IncrementalLayer(self.sizes) for _ in range(self.layers)]
+        self.end = Residual(self.sizes)
+
+    def __call__(self, words: Tokens, documents: Tokens, batch: Batch) -> Encoded:
+        # A row's documents are projected once, side by side, and each turn sees one of them.
+        rows, sections, length = batch.documents.grid.shape
+        side_by_side = batch.documents._replace(grid=batch.documents.grid.reshape(rows, -1))
+        sources = [x.to_document.attention.source(documents, side_by_side) for x in self.stack]
+        context: Any = None
+        for k in reversed(range(batch.turns.grid.shape[1])):
+            x, turn = nth_sequence(words, batch.turns, k)
+            on_show = jnp.arange(sections).repeat(length) == batch.shown[:, k, None, None]
+            for layer, source in zip(self.stack, sources, strict=True):
+                x = layer(x, turn, source.only(on_show), context)
+            context = self.end.read(x), turn
+        return context
+
+
+class ITDD(TransformerModel):
+    draft_beam: int = 5
+    draft_tokens: int = 50
+
+    reads = ("turns", "utterance", "documents")
+    source_count = 2
+    norm_first = True
+
+    def setup(self) -> None:
+        super().setup()
+        self.read_document, self.read_turn = (Encoder(self.sizes, self.layers) for _ in range(2))
+        self.read_context = IncrementalEncoder(self.sizes, self.layers)
+        self.drafter = Decoder(self.sizes, self.layers, self.source_count)
+
+    def encode(self, batch: Batch) -> Memory:
+        """The draft is decoded freely, so it tells the second pass nothing of the true reply."""
+        sources, document = self._read(batch)
+
+        def step(caches: list[Source], previous: Array, position: Array) -> tuple[Array, Any]:
+            draft, written = self._draft(sources, one_step(previous, position), caches)
+            return draft.log_probs().reshape(*previous.shape, -1), written
+
+        settings = DecodeSettings(beam_size=self.draft_beam, max_length=self.draft_tokens)
+        caches = self.drafter.empty_caches(sources, self.draft_beam, self.draft_tokens)
+        tokens = search(step, caches, batch.examples, settings, jnp.uint32(0)).tokens[:, 0]
+        return self.remember(document, self._turn(unpacked(tokens != PAD, tokens)))
+
+    def loss(self, batch: Batch, step: Int[Array, ""]) -> Float[Array, ""]:
+        """Of both passes. Here the draft is the first pass's best guess at each true token."""
+        (sources, document), previous = self._read(batch), shift_right(batch.reply)
+        first, _ = self._draft(sources, previous, None)
+        draft = batch.reply._replace(ids=first.logits.argmax(-1))
+        second = self.teacher_force(self.remember(document, self._turn(draft)), previous)
+        return -(first.score(batch.reply) + second.score(batch.reply)).sum()
+
+    @nn.nowrap
+    def cost(self, sizes: grouping.Sizes) -> Any:
+        turns = 2 * self.width * sizes["depth"] * sizes["turns"]
+        return sizes["sections"] * sizes["documents"] ** 2 + turns + 400.0 * self.width
+
+    def _read(self, batch: Batch) -> tuple[list[list[Source]], Encoded]:
+        """What the first pass attends to, and the reply's document."""
+        documents = self.read_document(self.embed(batch.documents), each_sequence(batch.documents))
+        context = self.read_context(self.embed(batch.turns), documents, batch)
+        sources = self.drafter.sources(context, self._turn(batch.utterance))
+        return sources, nth_sequence(documents, batch.documents, 0)
+
+    def _turn(self, text: Text) -> Encoded:
+        return self.read_turn(self.embed(text), text), text
+
+    def _draft(
+        self, sources: list[list[Source]], previous: Text, caches: list[Source] | None
+    ) -> tuple[Prediction, list[Source] | None]:
+        h, caches, _ = self.drafter(self.embed(previous), previous, sources, caches)
+        return Prediction(self.embed.logits(h)), caches

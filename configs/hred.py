@@ -1,0 +1,11 @@
+"""HRED: `hred:CORPUS[,OPTION...]`."""
+
+from ml_collections import ConfigDict
+
+from dialogue_jax.config import preset
+from dialogue_jax.sizes import RECURRENT_SIZES
+from hat_jax.paper import TRAINING
+
+
+def get_config(argument: str) -> ConfigDict:
+    return preset("hred", argument, TRAINING, RECURRENT_SIZES)

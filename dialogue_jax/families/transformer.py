@@ -1,0 +1,83 @@
+"""Models that write with a Transformer decoder."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from dialogue_jax.layers.attention import Source
+from dialogue_jax.layers.packing import one_step, pad
+from dialogue_jax.layers.prediction import Prediction
+from dialogue_jax.layers.transformer import Decoder, Embedding, Sizes, Tokens
+from dialogue_jax.model import DialogueModel
+from input_pipeline import grouping
+from input_pipeline.errors import require
+from input_pipeline.layout import Text
+
+
+class Memory(NamedTuple):
+    sources: list[list[Source]]  # for each decoder layer
+    ids: Int[Array, "rows length"]  # under the first source
+
+
+class TransformerModel(DialogueModel):
+    """Its `encode` ends with `remember`, given as many texts as `source_count` says."""
+
+    width: int = 512
+    heads: int = 8
+    inner: int = 2048
+    layers: int = 4
+    dropout: float = 0.1
+
+    learned_positions = False
+    norm_first = False
+
+    @property
+    def source_count(self) -> int:
+        return 1
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.width, self.heads, self.inner, self.dropout, self.norm_first)
+
+    def setup(self) -> None:
+        require(self.width % (2 * self.heads) == 0, "model.width must divide by twice model.heads")
+        self.embed = Embedding(self.vocab_size, self.sizes, self.learned_positions)
+        self.decoder = Decoder(self.sizes, self.layers, self.source_count)
+
+    def remember(self, *encoded: tuple[Tokens, Text]) -> Memory:
+        """Each decoder layer will attend to these in turn."""
+        _, first = encoded[0]
+        return Memory(self.decoder.sources(*encoded), pad(first.ids, first))
+
+    def predict(
+        self, memory: Memory, h: Tokens, log_attention: Float[Array, "tokens length"], text: Text
+    ) -> Prediction:
+        return Prediction(self.embed.logits(h), None, {"context": jnp.exp(log_attention)})
+
+    def teacher_force(self, memory: Memory, previous: Text) -> Prediction:
+        return self._decode(memory, previous, None)[0]
+
+    def initial_state(self, memory: Memory, hypotheses: int, steps: int) -> list[Source]:
+        return self.decoder.empty_caches(memory.sources, hypotheses, steps)
+
+    def step(
+        self,
+        memory: Memory,
+        state: list[Source],
+        previous: Int[Array, "rows hypotheses"],
+        position: Int[Array, ""],
+    ) -> tuple[Prediction, list[Source] | None]:
+        return self._decode(memory, one_step(previous, position), state)
+
+    @nn.nowrap
+    def cost(self, sizes: grouping.Sizes) -> Any:
+        """Only attention sees padding. The constant stands for the dense layers."""
+        return sum(sizes.values()) ** 2 + 200.0 * self.width
+
+    def _decode(
+        self, memory: Memory, text: Text, caches: list[Source] | None
+    ) -> tuple[Prediction, list[Source] | None]:
+        h, caches, log_attention = self.decoder(self.embed(text), text, memory.sources, caches)
+        return self.predict(memory, h, log_attention, text), caches

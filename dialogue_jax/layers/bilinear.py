@@ -1,0 +1,34 @@
+"""Bilinear attention (Luong et al. 2015): softmax(query · W value), scaled by the width's root."""
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from dialogue_jax.layers.additive import Attended
+from dialogue_jax.layers.basic import Dense
+from dialogue_jax.layers.loops import reusing
+from dialogue_jax.layers.packing import pad
+from input_pipeline.layout import Text
+
+
+class BilinearAttention(nn.Module):
+    width: int  # of the query
+
+    def setup(self) -> None:
+        self.key = Dense(self.width, use_bias=False)
+
+    def source_of(self, states: Float[Array, "tokens features"], text: Text) -> Attended:
+        keys = self.key(states)
+        return Attended(pad(keys, text), pad(states.astype(keys.dtype), text), text.mask)
+
+    def __call__(
+        self, source: Attended, queries: Float[Array, "rows queries width"]
+    ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
+        """The summary and its weights. A source with no tokens gives zeros."""
+        return source.weigh(reusing(_products, source.keys, queries * self.width**-0.5))
+
+
+def _products(
+    keys: Float[Array, "rows length width"], queries: Float[Array, "rows queries width"]
+) -> Float[Array, "rows queries length"]:
+    return jnp.einsum("rqw,rlw->rql", queries.astype(keys.dtype), keys).astype(jnp.float32)

@@ -1,0 +1,63 @@
+"""A paper's tables: which rows they have, and the scores that it published for each."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dialogue_jax import registry
+from dialogue_jax.config import get_config
+
+
+class Published(NamedTuple):
+    scores: dict[str, float]
+    not_comparable: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Paper:
+    """A row is named `MODEL[,OPTION...]`. The first is the paper's own model."""
+
+    title: str
+    table: Path  # corpus, row and scores, with a star on each that cannot be compared with ours
+
+    @cached_property
+    def published(self) -> dict[tuple[str, str], Published]:
+        """By corpus and row."""
+        published = {}
+        for cells in csv.DictReader(self.table.read_text().splitlines(), delimiter="\t"):
+            key = cells.pop("corpus"), cells.pop("row")
+            scores = {metric: float(cell.rstrip("*")) for metric, cell in cells.items()}
+            published[key] = Published(scores, tuple(m for m in cells if cells[m].endswith("*")))
+        return published
+
+    @property
+    def corpora(self) -> list[str]:
+        return list(dict.fromkeys(corpus for corpus, _ in self.published))
+
+    @property
+    def rows(self) -> list[str]:
+        return list(dict.fromkeys(row for _, row in self.published))
+
+
+def config_name(row: str, corpus: str, *options: str) -> str:
+    model, *switches = row.split(",")
+    return ",".join([f"{model}:{corpus}", *options, *switches])
+
+
+def find_row(model: Mapping[str, Any]) -> tuple[Paper, str] | None:
+    """The row with the name and switches of this `model` section, at whatever size."""
+    for name in registry.names(registry.PAPERS):
+        paper = registry.find(registry.PAPERS, name)
+        for row in (row for row in paper.rows if row.split(",")[0] == model["name"]):
+            theirs = get_config(config_name(row, "demo")).model
+            if all(model.get(key, x) == x for key, x in theirs.items() if isinstance(x, bool)):
+                return paper, row
+    return None
+
+
+def find_published(model: Mapping[str, Any], corpus: str) -> Published | None:
+    found = find_row(model)
+    return found and found[0].published.get((corpus, found[1]))

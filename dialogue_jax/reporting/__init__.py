@@ -1,0 +1,1 @@
+"""Tables, figures and a page that set runs side by side."""

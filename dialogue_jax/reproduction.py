@@ -1,0 +1,113 @@
+"""Trains and evaluates every row of a paper's tables, and reports on them."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from dialogue_jax import registry
+from dialogue_jax.config import Changes, flatten, get_config, override, settings_of
+from dialogue_jax.evaluation.evaluate import evaluate, require_scorable
+from dialogue_jax.papers import config_name
+from dialogue_jax.reporting.report import report
+from dialogue_jax.training.loop import train
+from input_pipeline.cache import content_digest, digest
+from input_pipeline.errors import InputError, require, require_known
+from input_pipeline.prepare import PreparedCorpus
+
+logger = logging.getLogger(__name__)
+
+
+def reproduce(
+    paper: str,
+    workdir: str | Path,
+    *,
+    size: str = "paper",
+    corpora: Sequence[str] | None = None,
+    rows: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
+    split: str = "test",
+    limit: int | None = None,
+    vectors: str | Path | None = None,
+    meteor: bool = True,
+    overrides: Changes | None = None,
+) -> dict[str, Any]:
+    """Call it again to go on. A corpus is a name, or `NAME=PATH` for a local copy.
+
+    Gives the "finished" run folders, what "failed" with each cause, and the page of the "report".
+    """
+    tables, root = registry.find(registry.PAPERS, paper), Path(workdir).expanduser()
+    for row in rows or ():
+        require_known("row", row, tables.rows)
+    require_scorable(split, limit, vectors)
+    scoring = {"split": split, "limit": limit, "vectors": vectors, "meteor": meteor}
+    # All are built first, so that a mistyped setting is met now and not after hours.
+    plans = [
+        _configs(corpus, rows or tables.rows, size, seeds, overrides or {})
+        for corpus in corpora or tables.corpora
+    ]
+    finished, failed = [], {}
+
+    def attempt(name: str, work: Any, *arguments: Any) -> Any:
+        try:
+            return work(*arguments)
+        except Exception as error:
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            failed[name] = kind + " ".join(str(error).splitlines())
+            logger.error("Leaving out %s: %s", name, failed[name])
+            return None
+
+    for configs in plans:
+        first = next(iter(configs.values()))
+        if data_key := attempt(first.data.corpus, _data_key, first, split):
+            for number, (name, config) in enumerate(configs.items(), 1):
+                logger.info("%s (%d of %d)", name, number, len(configs))
+                attempt(name, _complete, config, root / name, data_key, scoring)
+                finished += [] if name in failed else [str(root / name)]
+                jax.clear_caches()  # no later row has a use for this one's programs
+    page = str(report([root], root / "report")) if finished else None
+    return {"finished": finished, "failed": failed, "report": page}
+
+
+def _configs(
+    corpus: str, rows: Sequence[str], size: str, seeds: Sequence[int] | None, overrides: Changes
+) -> dict[str, ConfigDict]:
+    """By run folder. A setting that only some of the models have is changed in those."""
+    corpus, _, source = corpus.partition("=")
+    overrides = {**overrides, **({"data.source": source} if source else {})}
+    require(not seeds or "train.seed" not in overrides, "give seeds or train.seed, not both")
+    configs, known = {}, set()
+    for seed in [{"train.seed": seed} for seed in seeds] if seeds else [{}]:
+        for row in rows:
+            config = get_config(config_name(row, corpus, *([] if size == "paper" else [size])))
+            known |= (paths := flatten(config.to_dict()).keys())
+            settings_of(override(config, {p: overrides[p] for p in overrides if p in paths} | seed))
+            configs[f"{corpus}/{row.replace(',', '-')}/seed-{config.train.seed}"] = config
+    for path in overrides:
+        require_known("setting", path, known)
+    return configs
+
+
+def _data_key(config: ConfigDict, split: str) -> str:
+    corpus = PreparedCorpus(settings_of(config).data)
+    for needed in ("train", split):
+        corpus.split(needed)
+    return corpus.key
+
+
+def _complete(config: ConfigDict, folder: Path, data_key: str, scoring: dict[str, Any]) -> None:
+    settings = settings_of(config)
+    files = [path for path in (settings.topics.source, scoring["vectors"]) if path]
+    contents = [content_digest(Path(path).expanduser()) for path in files]
+    request = digest(dataclasses.asdict(settings), scoring, data_key, contents)
+    receipt = folder / "reproduced.txt"
+    if receipt.exists() and receipt.read_text() == request:
+        logger.info("It is already finished")
+        return
+    train(config, folder)
+    evaluate(folder, **scoring)
+    receipt.write_text(request)

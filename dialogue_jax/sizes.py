@@ -1,0 +1,51 @@
+"""The options `small`, for a laptop, and `tiny`, for tests, with rates that learn in minutes."""
+
+from dialogue_jax.config import Changes
+
+_SMALL = {"train.epochs": 10, "train.warmup_steps": 200, "train.clip_norm": 1.0}
+_TINY = {
+    "train.epochs": 2,
+    "train.micro_batches": 1,
+    "train.max_shapes": 2,
+    "train.warmup_steps": 100,
+    "train.clip_norm": 1.0,
+}
+
+TRANSFORMER_SIZES: dict[str, Changes] = {
+    "small": {
+        "model.width": 256,
+        "model.heads": 4,
+        "model.inner": 1024,
+        "model.layers": 2,
+        "model.dropout": 0.1,
+        "train.learning_rate": 1e-3,
+        **_SMALL,
+    },
+    "tiny": {
+        "model.width": 64,
+        "model.heads": 4,
+        "model.inner": 128,
+        "model.layers": 1,
+        "model.dropout": 0.1,
+        "train.learning_rate": 5e-3,
+        **_TINY,
+    },
+}
+RECURRENT_SIZES: dict[str, Changes] = {
+    "small": {
+        "model.width": 256,
+        "model.embedding": 128,
+        "model.layers": 1,
+        "model.dropout": 0.1,
+        "train.learning_rate": 3e-3,
+        **_SMALL,
+    },
+    "tiny": {
+        "model.width": 48,
+        "model.embedding": 32,
+        "model.layers": 1,
+        "model.dropout": 0.0,
+        "train.learning_rate": 1e-2,
+        **_TINY,
+    },
+}

@@ -1,0 +1,74 @@
+"""HRAN (Xing et al. 2018): attention over words, then over turns, anew at every step.
+
+Numbers refer to the equations of HAT's paper, which takes these over.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from dialogue_jax.families.recurrent import RecurrentModel, Vector, Weights
+from dialogue_jax.layers.additive import AdditiveAttention, Attended
+from dialogue_jax.layers.loops import scan
+from dialogue_jax.layers.recurrent import GRU, Bidirectional, final_states
+from input_pipeline.grouping import Sizes
+from input_pipeline.layout import Batch, Text
+
+Levels = Float[Array, "rows hypotheses turns width"]  # the states of the utterance encoder
+
+
+class Memory(NamedTuple):
+    start: list[Vector]
+    turns: Attended  # with a leading axis of turns, newest first
+
+
+class HRAN(RecurrentModel):
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("turns",)
+
+    def setup(self) -> None:
+        super().setup()
+        self.word_encoder = Bidirectional(GRU, self.width, self.layers, self.dropout)  # (1-5)
+        self.utterance_encoder = GRU(self.width)
+        self.word_attention = AdditiveAttention(self.width)
+        self.dynamic_attention = AdditiveAttention(self.width)
+
+    def encode(self, batch: Batch) -> Any:
+        text = batch.turns
+        h = self.word_encoder(self.words(text), text)
+        return Memory(self.start_from(final_states(h, text)[:, :1]), self.turn_sources(h, text))
+
+    def attend(self, memory: Any, s: Vector) -> tuple[list[Vector], Weights]:
+        context, _, attention = self.attend_to_turns(memory.turns, s)
+        return [context], attention
+
+    def turn_sources(self, h: Float[Array, "tokens 2*width"], text: Text) -> Attended:
+        return jax.tree.map(lambda x: x.swapaxes(0, 1), self.word_attention.source_of(h, text))
+
+    def read_turns(
+        self, turns: Attended, s: Vector
+    ) -> tuple[Levels, Float[Array, "rows hypotheses turns length"]]:
+        """(6-8) From the newest turn back, each one's words are weighed by what followed it."""
+
+        def read(level: Vector, turn: Attended) -> tuple[Vector, tuple[Vector, Array]]:
+            summary, weights = self.word_attention(turn, s, level)
+            level = jnp.where(turn.mask[:, :1, None], self.utterance_encoder(level, summary), level)
+            return level, (level, weights)
+
+        levels, weights = scan(self, read, jnp.zeros_like(s), turns)[1]
+        return jnp.moveaxis(levels, 0, 2), jnp.moveaxis(weights, 0, 2)
+
+    def attend_to_turns(self, turns: Attended, s: Vector) -> tuple[Vector, Levels, Weights]:
+        """(13-16)"""
+        levels, on_words = self.read_turns(turns, s)
+        context, on_turns = self.dynamic_attention.over(levels, turns.mask[..., 0].T, s)
+        return context, levels, {"words": on_words, "turns": on_turns}
+
+    @nn.nowrap
+    def cost(self, sizes: Sizes) -> Any:
+        """Every step of the reply reads every turn. The constant stands for the word encoder."""
+        return sizes.get("reply", 20) * (3 + sizes["depth"] * (1 + sizes["turns"] / 40)) + 100

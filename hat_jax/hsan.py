@@ -1,0 +1,28 @@
+"""HSAN (Kong et al. 2021): ReCoSa, with self-attention in place of the GRU over words.
+
+A reconstruction from its abstract and from HAT's paper: the pooling and the sizes are our choice.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from dialogue_jax.layers.additive import AdditiveAttention
+from dialogue_jax.layers.packing import each_sequence
+from dialogue_jax.layers.transformer import Encoder
+from hat_jax.recosa import ReCoSa
+from input_pipeline.layout import Text
+
+
+class HSAN(ReCoSa):
+    learned_positions = False
+
+    def setup(self) -> None:
+        super().setup()
+        self.word_encoder = Encoder(self.sizes, self.layers)
+        self.pool = AdditiveAttention(self.width)
+
+    def turn_vectors(self, text: Text) -> Float[Array, "rows turns width"]:
+        each_turn = each_sequence(text)
+        words = self.pool.source_of(self.word_encoder(self.embed(text), each_turn), each_turn)
+        vectors, _ = self.pool(words, jnp.ones((1, 1, 1)))  # a constant makes a learned query
+        return vectors.reshape(*text.grid.shape[:2], self.width)

@@ -1,0 +1,132 @@
+"""`reproduce`, and the report that it ends with."""
+
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import dialogue_jax
+from dialogue_jax import InputError, reproduction
+from tests import support
+
+MARKUP = "<script>alert(1)</script>"
+NAME = "=1+1 <b>&_$%"
+
+
+@pytest.fixture(scope="module")
+def reproduce(tmp_path_factory):
+    source = tmp_path_factory.mktemp("marked") / "chats.jsonl"
+    records = (x | {"document": x["document"] + MARKUP} for x in support.conversations(100))
+    source.write_text("\n".join(map(json.dumps, records)))
+
+    def reproduce(workdir, steps=4, **options):
+        defaults = {"corpora": [f"custom={source}"], "rows": ["hred", "hat"], "seeds": [1, 2]}
+        overrides = {"train.steps": steps, "train.log_every": 2, "model.topics": False}
+        overrides |= {"decode.max_length": 6}
+        options = defaults | {"size": "tiny", "meteor": False, "overrides": overrides} | options
+        return dialogue_jax.reproduce("hat", workdir, **options)
+
+    return reproduce
+
+
+@pytest.fixture(scope="module")
+def made(reproduce, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("made")
+    assert not reproduce(workdir)["failed"]
+    return workdir
+
+
+@pytest.fixture
+def copy(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "copy")
+
+
+def scores_of(folder):
+    rows = csv.DictReader((folder / "scores.csv").read_text().splitlines())
+    return {(x["kind"], x["system"], x["metric"]): x for x in rows if x["subset"] == "all"}
+
+
+def test_seeds_are_averaged_and_set_against_the_first_model(made):
+    def perplexities(row):
+        paths = made.glob(f"custom/{row}/seed-*/evaluations/*/scores.json")
+        return [json.loads(path.read_text())["all"]["perplexity"] for path in paths]
+
+    scores, ours, main = scores_of(made / "report"), perplexities("hred"), perplexities("hat")
+    row = scores["ours", "hred", "perplexity"]
+    assert (row["seeds"], len(set(ours))) == ("2", 2)
+    assert float(row["score"]) == pytest.approx(sum(ours) / 2)
+    assert float(row["difference"]) == pytest.approx((sum(ours) - sum(main)) / 2)
+    assert ("floor", "echo", "bleu1") in scores
+
+
+def test_finished_rows_are_skipped(reproduce, copy, monkeypatch):
+    monkeypatch.delattr(reproduction, "train")
+    assert len(reproduce(copy)["finished"]) == 4
+
+
+def test_a_row_goes_on_from_its_checkpoint_past_a_failure_and_an_absent_corpus(reproduce, copy):
+    shutil.rmtree(copy / "custom/hred/seed-1")
+    (copy / "custom/hred/seed-1").write_text("in the way")
+    log = copy / "custom/hat/seed-1/metrics.jsonl"
+    before, source = log.read_text(), dialogue_jax.load(log.parent).settings.data.source
+    corpora = [f"dailydialog={copy / 'absent.zip'}", f"custom={source}"]
+    outcome = reproduce(copy, steps=6, seeds=[1], corpora=corpora)
+    assert list(outcome["failed"]) == ["dailydialog", "custom/hred/seed-1"]
+    assert "absent.zip: no such file" in outcome["failed"]["dailydialog"]
+    assert outcome["finished"] == [str(log.parent)]
+    assert json.loads(log.read_text().removeprefix(before))["step"] == 6
+
+
+@pytest.fixture
+def twins(made, tmp_path):
+    """Two runs with the same replies. Their budgets differ, so they are not seeds of one system."""
+    for name, steps in (("first", 4), (NAME, 5)):
+        run = shutil.copytree(made / "custom/hred/seed-1", tmp_path / "twins" / name)
+        record = json.loads((run / "config.json").read_text())
+        record["config"]["train"]["steps"] = steps
+        (run / "config.json").write_text(json.dumps(record))
+    return [tmp_path / "twins" / name for name in ("first", NAME)]
+
+
+def test_the_test_is_paired(twins, tmp_path):
+    dialogue_jax.report(twins, tmp_path / "out")
+    row = scores_of(tmp_path / "out")["ours", f"'{NAME}", "perplexity"]
+    assert float(row["low"]) < float(row["high"])
+    assert [float(row[key]) for key in ("difference_low", "difference_high", "p")] == [0, 0, 1]
+
+
+def test_the_users_text_stays_text_and_the_page_loads_nothing(twins, tmp_path):
+    page = dialogue_jax.report(twins, tmp_path / "out").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "=1+1 &lt;b&gt;" in page
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert r"=1+1 \<b\>\&\_\$%" in (tmp_path / "out/tables.md").read_text()
+    assert r"\textgreater{}\&\_\$\%" in (tmp_path / "out/tables.tex").read_text()
+
+
+def test_scores_with_other_signatures_are_kept_apart(twins, tmp_path):
+    dialogue_jax.evaluate(twins[0], limit=3, meteor=False)
+    dialogue_jax.report(twins, tmp_path / "out")
+    together, apart = re.split("^# ", (tmp_path / "out/tables.md").read_text(), flags=re.M)[1:]
+    assert "Differences from first" in together
+    assert "All 3 examples" in apart and "Differences" not in apart
+
+
+def test_a_published_row_stands_under_ours(twins, tmp_path):
+    (path,) = twins[0].glob("evaluations/*/scores.json")
+    published = {"scores": {"perplexity": 33.83, "bleu3": 5.21}, "not_comparable": ["perplexity"]}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"published": published}))
+    dialogue_jax.report(twins[:1], tmp_path / "out")
+    lines = (tmp_path / "out/tables.md").read_text()
+    assert re.search(r"^\| hred .*\n\| published \| 33.83\\\* \|  \|  \| 5.21 \|", lines, re.M)
+    assert scores_of(tmp_path / "out")["published", "hred", "perplexity"]["comparable"] == "no"
+
+
+def test_a_report_overwrites_only_a_report(made, tmp_path, cli):
+    Path(tmp_path, "index.html").write_text("mine")
+    with pytest.raises(InputError, match="not from an earlier report"):
+        dialogue_jax.report([made], tmp_path)
+    assert Path(tmp_path, "index.html").read_text() == "mine"
+    assert cli("report", made, f"--output={made / 'report'}")[0] == 0
