@@ -1,7 +1,9 @@
 """Runs dialogue-jax and the PyTorch baseline in turn, and prints their rates side by side."""
 
 import argparse
+import itertools
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -9,13 +11,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+from dialogue_jax import registry
 from dialogue_jax.evaluation.tables import format_table
 
-# Each model's config, its corpus's file, and how many batches the baseline and we are timed on.
+# Each paper's corpus, its file, and how many batches the baseline and we are timed on.
 # Ours are drawn at random, so they need to be more than the baseline's even sample.
-MODELS = {
-    "bctce": ("bctce:cmu_dog", "cmu_dog.tar.gz", 4, 6),
-    "hat": ("hat:dailydialog", "ijcnlp_dailydialog.zip", 8, 24),
+PAPERS = {
+    "bctce": ("cmu_dog", "cmu_dog.tar.gz", 4, 6),
+    "hat": ("dailydialog", "ijcnlp_dailydialog.zip", 8, 24),
 }
 WORK = {"train": ("train", 64), "decode": ("decode", 64), "reply": ("decode", 1)}
 VARIANTS = {
@@ -45,46 +48,62 @@ def run(*command: object) -> dict:
     return result
 
 
-def compare(model: str, work: str, args: argparse.Namespace, workload: Path) -> list[str]:
-    config, file, their_steps, our_steps = MODELS[model]
-    (task, batch), config = WORK[work], config + (",small" if args.small else "")
-    source = f"--source={args.corpora / file if args.corpora else ''}"
-    ours = [sys.executable, "-m", "benchmarks.ours", config]
-    sizes = run(*ours, "workload", workload, source)
+def compare(paper: str, work: str, args: argparse.Namespace, workload: Path) -> list[list[str]]:
+    """Each chosen model of a paper, against the baseline of that paper's own model."""
+    corpus, file, their_steps, our_steps = PAPERS[paper]
+    task, batch = WORK[work]
     if batch == 1:
         their_steps = our_steps = 48
-    ours += [task, workload, source, f"--batch={batch}", f"--steps={our_steps}"]
-    theirs = [args.torch_python, BASELINE, model, task, workload, f"--batch={batch}"]
-    theirs += [
-        f"--steps={their_steps}",
-        *(f"--{k}={sizes[k]}" for k in ("width", "layers", "vocab")),
-    ]
+    their_steps, our_steps = (math.ceil(x * args.length) for x in (their_steps, our_steps))
+
+    def ours(model: str, task: str) -> dict:
+        config = f"{model}:{corpus}" + (",small" if args.small else "")
+        source = f"--source={args.corpora / file if args.corpora else ''}"
+        options = source, f"--batch={batch}", f"--steps={our_steps}"
+        return run(sys.executable, "-m", "benchmarks.ours", config, task, workload, *options)
+
+    def theirs(variant: str) -> dict:
+        options = [f"--{key}={sizes[key]}" for key in ("width", "layers", "vocab")]
+        options += [f"--batch={batch}", f"--steps={their_steps}", *VARIANTS[variant]]
+        return run(args.torch_python, BASELINE, paper, task, workload, *options)
 
     # The first round finds the baseline's best variant. Speed drifts, so the sides alternate.
-    variants = [v for v in args.variants if "compiled" not in v or model == "bctce"]
-    tried = {variant: run(*theirs, *VARIANTS[variant]) for variant in variants}
+    sizes = ours(paper, "workload")
+    tried = {v: theirs(v) for v in args.variants if "compiled" not in v or paper == "bctce"}
     best = max(tried, key=lambda variant: tried[variant]["examples_per_second"])
-    pairs = [(tried[best], run(*ours))]
-    pairs += [(run(*theirs, *VARIANTS[best]), run(*ours)) for _ in range(args.rounds - 1)]
+    baseline, results = [], {model: [] for model in models_of(paper) if model in args.models}
+    for number in range(args.rounds):
+        baseline.append(theirs(best) if number else tried[best])
+        for model in results:
+            results[model].append(ours(model, task))
+    rows = [row(f"{model} {work}", rounds, baseline) for model, rounds in results.items()]
+    return [row(f"PyTorch {paper} {work}, {best}", baseline, baseline), *rows]
 
-    rates = [[result["examples_per_second"] for result in pair] for pair in pairs]
-    ratios = [new / old for old, new in rates]
+
+def row(name: str, rounds: list[dict], baseline: list[dict]) -> list[str]:
+    rates, theirs = ([x["examples_per_second"] for x in side] for side in (rounds, baseline))
+    ratios = [new / old for new, old in zip(rates, theirs, strict=True)]
     return [
-        f"{model} {work}",
-        best,
-        *(f"{statistics.median(side):.1f}" for side in zip(*rates, strict=True)),
+        name,
+        f"{statistics.median(rates):.1f}",
         f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-        *(f"{max(r['gigabytes'] for r in side):.1f}" for side in zip(*pairs, strict=True)),
-        f"{pairs[0][1]['warm_up_seconds']:.0f}",
+        f"{max(x['gigabytes'] for x in rounds):.1f}",
+        f"{rounds[0]['warm_up_seconds']:.0f}" if rounds is not baseline else "",
     ]
+
+
+def models_of(paper: str) -> list[str]:
+    return [name for name in registry.find(registry.PAPERS, paper).rows if "," not in name]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    models = [model for paper in PAPERS for model in models_of(paper)]
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--length", type=float, default=1, help="scales the batches in a round")
     parser.add_argument("--small", action="store_true", help="in place of the papers' sizes")
     parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument(
@@ -94,20 +113,12 @@ def main() -> None:
         help="a folder of the corpora's archives, in place of downloading them",
     )
     args = parser.parse_args()
-    header = [
-        "Examples a second",
-        "variant",
-        "PyTorch",
-        "ours",
-        "ratio",
-        "their GB",
-        "our GB",
-        "warm-up s",
-    ]
+    rows = [["", "examples/s", "ratio", "peak GB", "warm-up s"]]
     with tempfile.TemporaryDirectory() as folder:
-        workload = Path(folder, "workload.jsonl")
-        rows = [compare(model, work, args, workload) for model in args.models for work in args.work]
-    print(format_table([header, *rows]))
+        for paper, work in itertools.product(PAPERS, args.work):
+            if set(models_of(paper)) & set(args.models):
+                rows += compare(paper, work, args, Path(folder, "workload.jsonl"))
+    print(format_table(rows))
 
 
 if __name__ == "__main__":

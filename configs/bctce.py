@@ -6,6 +6,7 @@ from bctce_jax.paper import TRAINING
 from dialogue_jax.config import preset
 from dialogue_jax.sizes import TRANSFORMER_SIZES
 
+BASE = TRAINING | {"train.micro_batches": 8}  # to stay within 8 GB
 ABLATIONS = {
     "copy": {"model.copying": True},
     "no_document": {"model.document": False},
@@ -17,4 +18,4 @@ ABLATIONS = {
 
 
 def get_config(argument: str) -> ConfigDict:
-    return preset("bctce", argument, TRAINING, TRANSFORMER_SIZES | ABLATIONS)
+    return preset("bctce", argument, BASE, TRANSFORMER_SIZES | ABLATIONS)

@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from dialogue_jax.config import preset
 from dialogue_jax.sizes import RECURRENT_SIZES
-from hat_jax.paper import TRAINING
+from hat_jax.paper import HRED_TRAINING
 
 # A short run must weigh the divergence early, or its prior will be of no use.
 SIZES = {
@@ -14,4 +14,4 @@ SIZES = {
 
 
 def get_config(argument: str) -> ConfigDict:
-    return preset("vhred", argument, TRAINING, SIZES)
+    return preset("vhred", argument, HRED_TRAINING, SIZES)

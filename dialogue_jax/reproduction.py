@@ -80,7 +80,7 @@ def _configs(
     corpus, _, source = corpus.partition("=")
     overrides = {**overrides, **({"data.source": source} if source else {})}
     require(not seeds or "train.seed" not in overrides, "give seeds or train.seed, not both")
-    configs, known = {}, set()
+    configs, known = {}, set[str]()
     for seed in [{"train.seed": seed} for seed in seeds] if seeds else [{}]:
         for row in rows:
             config = get_config(config_name(row, corpus, *([] if size == "paper" else [size])))

@@ -59,7 +59,8 @@ class Responder:
         return self.answer(self.encoder.requests(read), **decoding)
 
     def answer(self, examples: Examples, **decoding: Any) -> list[str]:
-        writer = Writer(self.model, self.weights, self.settings.decode.but(**decoding))
+        settings = self.settings.decode.but(**decoding)
+        writer = Writer(self.model, self.weights, settings, self.encoder.tokenizer.blanks)
         tokens = writer(examples) if examples else ()
         return [self.encoder.tokenizer.decode(reply).strip() for reply in tokens]
 

@@ -21,6 +21,7 @@ class TrainSettings:
     batch_size: int = 64  # over all devices
     micro_batches: int = 4  # a batch is this many groups of like size, computed one after another
     max_shapes: int = 8  # each is compiled once; more of them means less padding
+    neighbours: int = 1  # examples of a conversation kept together, to encode their turns once
     learning_rate: float = 1e-4
     warmup_steps: int = 0  # if set, the rate rises this long and then falls as 1 / sqrt(step)
     patience: int = 0  # if set, the rate halves after this many validations with no better loss
@@ -33,7 +34,7 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         require_at_least(0, "train", self, *vars(self))
-        counts = ("epochs", "batch_size", "micro_batches", "max_shapes")
+        counts = ("epochs", "batch_size", "micro_batches", "max_shapes", "neighbours")
         require_at_least(1, "train", self, *counts, "log_every", "checkpoint_every")
 
     @property

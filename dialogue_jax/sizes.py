@@ -19,6 +19,7 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
         "model.layers": 2,
         "model.dropout": 0.1,
         "train.learning_rate": 1e-3,
+        "train.micro_batches": 4,
         **_SMALL,
     },
     "tiny": {

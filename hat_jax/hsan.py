@@ -3,6 +3,7 @@
 A reconstruction from its abstract and from HAT's paper: the pooling and the sizes are our choice.
 """
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -22,7 +23,7 @@ class HSAN(ReCoSa):
         self.pool = AdditiveAttention(self.width)
 
     def turn_vectors(self, text: Text) -> Float[Array, "rows turns width"]:
-        each_turn = each_sequence(text)
-        words = self.pool.source_of(self.word_encoder(self.embed(text), each_turn), each_turn)
+        h = self.word_encoder(self.embed(text), each_sequence(text))
+        words = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), self.pool.source_of(h, text))
         vectors, _ = self.pool(words, jnp.ones((1, 1, 1)))  # a constant makes a learned query
         return vectors.reshape(*text.grid.shape[:2], self.width)

@@ -10,12 +10,15 @@ TRAINING = {
     "train.epochs": 80,
     "train.micro_batches": 2,
     "train.max_shapes": 12,
+    "train.neighbours": 8,
     "train.learning_rate": 1e-4,
     "train.patience": 5,
     "train.weight_decay": 1e-6,
     "train.clip_norm": 3.0,
     "train.seed": 30,
 }
+# Where reading the words is most of the work, sharing turns saves more than tight shapes do.
+HRED_TRAINING = TRAINING | {"train.micro_batches": 1, "train.max_shapes": 2}
 # Tables 3 to 5 and 10 to 15. Starred: perplexity and the embedding metrics, whose vocabulary and
 # vectors are not given, and Distinct-2 of the PersonaChat ablations, which looks misplaced.
 PAPER = Paper("HAT", Path(__file__).with_name("published.tsv"))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from input_pipeline.examples import Examples
+from input_pipeline.examples import NO_TURN, Examples
 from input_pipeline.ragged import concatenated_ranges
 from input_pipeline.tokenizer import PAD
 
@@ -25,7 +25,9 @@ class Text(NamedTuple):
 
     ids: Int[Tensor, " tokens"]
     positions: Int[Tensor, " tokens"]  # within the sequence
-    cells: Int[Tensor, " tokens"]  # where in the flattened grid each token belongs
+    cells: Int[
+        Tensor, " tokens"
+    ]  # where in the flattened grid each belongs; of a shared turn, one place
     grid: Int[Tensor, "rows *turns length"]  # which token each cell holds
 
     @property
@@ -73,25 +75,35 @@ class Shape(NamedTuple):
     topic_words: bool
 
 
-def place(channel: str, lengths: Int[np.ndarray, "rows sequences"], lane: int) -> np.ndarray:
+def first_uses(texts: Int[np.ndarray, "*batch n"]) -> Int[np.ndarray, "*batch n"]:
+    """For each entry, the index of the first one that equals it."""
+    order = np.argsort(texts, kind="stable")
+    is_new = np.diff(np.take_along_axis(texts, order, -1), prepend=NO_TURN - 1) != 0
+    starts = np.maximum.accumulate(is_new * np.arange(texts.shape[-1]), axis=-1)
+    return np.take_along_axis(np.take_along_axis(order, starts, -1), order.argsort(), -1)
+
+
+def place(
+    examples: Examples, numbers: Int[np.ndarray, " rows"], channel: str, lane: int
+) -> Int[np.ndarray, "rows sequences"]:
     """Where each sequence starts among the packed tokens.
 
-    Turns are read by recurrent layers, which run along lanes of `lane` tokens side by side, so no
-    turn may cross from one lane to the next: they are placed by first fit, the longest first.
+    A turn that several examples have is held once. Turns are read by recurrent layers, which run
+    along lanes of `lane` tokens side by side, so none may cross from one lane to the next: they
+    are placed by first fit, the longest first.
     """
-    flat = lengths.ravel()
+    real = (numbers != FILLER)[:, None]
+    lengths = (examples[numbers].spans(channel).lengths.sum(-1) * real).ravel()
     if channel != "turns":
-        return flat.cumsum() - flat
-    starts, used = np.zeros_like(flat), np.zeros_like(flat)
-    for turn in np.argsort(-flat, kind="stable")[: np.count_nonzero(flat)]:
-        first_fit = (used <= lane - flat[turn]).argmax()
+        return (lengths.cumsum() - lengths).reshape(len(numbers), -1)
+    first = first_uses(np.where(real, examples.history[numbers], NO_TURN).ravel())
+    lengths *= first == np.arange(len(first))
+    starts, used = np.zeros_like(lengths), np.zeros_like(lengths)
+    for turn in np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]:
+        first_fit = (used <= lane - lengths[turn]).argmax()
         starts[turn] = first_fit * lane + used[first_fit]
-        used[first_fit] += flat[turn]
-    return starts
-
-
-def tokens_needed(channel: str, lengths: Int[np.ndarray, "rows sequences"], lane: int) -> int:
-    return int((place(channel, lengths, lane) + lengths.ravel()).max(initial=0))
+        used[first_fit] += lengths[turn]
+    return starts[first].reshape(len(numbers), -1)
 
 
 def lay_out(
@@ -99,17 +111,17 @@ def lay_out(
 ) -> Iterator[Batch]:
     """The examples as one batch, or as several in the rare case that their tokens overflow it.
 
-    Examples are dealt to the devices in turn. Each device's share is laid out on its own, and the
-    shares are joined along the first axis of every array.
+    Each device's share is laid out on its own, and the shares are joined along the first axis of
+    every array.
     """
-    dealt = numbers.reshape(shape.rows, -1).T
+    dealt = numbers.reshape(-1, shape.rows)
     try:
         shares = [_share(examples, share, shape) for share in dealt]
     except OverflowError:
-        real = numbers != FILLER
-        if real.sum() == 1:
+        counts = (dealt != FILLER).cumsum(1)
+        if counts.max() == 1:
             raise
-        first_half = real.cumsum() <= real.sum() // 2
+        first_half = counts.ravel() <= counts.max() // 2
         for half in (first_half, ~first_half):
             yield from lay_out(examples, np.where(half, numbers, FILLER), shape)
     else:
@@ -123,18 +135,19 @@ def in_order(results: Iterable[tuple[Int[np.ndarray, " rows"], Tensor]]) -> np.n
 
 
 def _share(examples: Examples, numbers: Int[np.ndarray, " rows"], shape: Shape) -> Batch:
-    chosen, real = examples[numbers], numbers != FILLER
-    texts = {name: _text(chosen, real, name, room) for name, room in shape.rooms.items()}
+    chosen = examples[numbers]
+    texts = {name: _text(examples, numbers, name, room) for name, room in shape.rooms.items()}
     topic_words = chosen.topic_pieces[chosen.topic] if shape.topic_words else None
     shown = chosen.documents_in_turn()[1] if "documents" in texts else None
     return Batch(numbers.astype(np.int32), **texts, shown=shown, topic_words=topic_words)
 
 
-def _text(examples: Examples, real: Bool[np.ndarray, " rows"], channel: str, room: Room) -> Text:
-    starts, spans = (part[:, : room.sequences] for part in examples.spans(channel))
-    spans = spans * real[:, None, None]
+def _text(examples: Examples, numbers: Int[np.ndarray, " rows"], channel: str, room: Room) -> Text:
+    starts, spans = (part[:, : room.sequences] for part in examples[numbers].spans(channel))
+    spans = spans * (numbers != FILLER)[:, None, None]
     lengths = spans.sum(-1).ravel()
-    slots = concatenated_ranges(place(channel, lengths, room.length), lengths)
+    places = place(examples, numbers, channel, room.length)[:, : room.sequences]
+    slots = concatenated_ranges(places.ravel(), lengths)
     if slots.max(initial=0) >= room.tokens:
         raise OverflowError(channel)
     cells = concatenated_ranges(np.arange(len(lengths)) * room.length, lengths)
@@ -146,7 +159,7 @@ def _text(examples: Examples, real: Bool[np.ndarray, " rows"], channel: str, roo
         return result
 
     grid_size = len(lengths) * room.length
-    grid = scatter(slots, cells, grid_size, room.tokens).reshape(len(real), -1, room.length)
+    grid = scatter(slots, cells, grid_size, room.tokens).reshape(len(numbers), -1, room.length)
     return Text(
         ids=scatter(ids, slots, room.tokens, PAD),
         positions=scatter(cells % room.length, slots, room.tokens, 0),

@@ -1,7 +1,8 @@
 """Which examples make batch n: a pure function of the examples, the seed and n.
 
 A batch is a few micro-batches drawn at random, each from one group of examples of like size. So it
-mixes long and short ones, as a shuffled batch does, while each part is padded little.
+mixes long and short ones, as a shuffled batch does, while each part is padded little. Where a model
+reads turn by turn, a few neighbours from one conversation stay together, and share their turns.
 """
 
 import math
@@ -14,10 +15,12 @@ from jaxtyping import Int
 
 from input_pipeline.examples import Examples
 from input_pipeline.grouping import Cost, group_by_size
-from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, lay_out, tokens_needed
+from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, first_uses, lay_out, place
 
 _MICRO_BATCHES_PER_SHAPE = 16  # with fewer, compiling a shape takes longer than it saves
-_SAMPLED_SHARES = 48  # the fullest sets the room for tokens; about one in 48 will overflow it
+_SAMPLED_SHARES = 48
+_DEVIATIONS = 3  # of room for tokens above the mean: a share that overflows costs twice as much
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LENGTH_STEP, _TOKEN_STEP, _DOCUMENT_STEP = 4, 16, 128
 
 
@@ -36,11 +39,13 @@ class Plan:
         micro_batch_size: int,
         micro_batches: int = 1,
         max_shapes: int,
+        neighbours: int = 8,
         devices: int = 1,
         seed: int = 0,
     ) -> None:
         self.examples, self.size, self.micro_batches = examples, micro_batch_size, micro_batches
         self.devices, self.seed = devices, seed
+        self._neighbours = math.gcd(neighbours, self.size) if "turns" in reads else 1
         self._epoch = lru_cache(maxsize=2)(self._shuffle)
         self._lengths = {name: examples.spans(name).lengths.sum(-1) for name in _channels(reads)}
 
@@ -48,9 +53,7 @@ class Plan:
         for name in filter(SEVERAL.__contains__, reads):
             sizes[SEVERAL[name]] = np.count_nonzero(self._lengths[name], axis=1)
         affordable = len(examples) // (self.size * _MICRO_BATCHES_PER_SHAPE)
-        groups = group_by_size(sizes, cost, self.size, min(max_shapes, affordable))
-        tokens = np.sum([lengths.sum(1) for lengths in self._lengths.values()], axis=0)
-        self._groups = [group[np.argsort(tokens[group], kind="stable")] for group in groups]
+        self._groups = group_by_size(sizes, cost, self.size, min(max_shapes, affordable))
         self.shapes = [self._shape(group, "topic_words" in reads) for group in self._groups]
         self.steps_per_epoch = math.ceil(len(self._epoch(0)) / micro_batches)
 
@@ -79,9 +82,43 @@ class Plan:
         return [parts[index] for index in random.permutation(len(parts))]
 
     def _deal(self, group: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Each micro-batch takes one example from each stratum of size, so all are equally full."""
-        strata = np.pad(group, (-len(group) % self.size, 0), constant_values=FILLER)
-        return random.permuted(strata.reshape(self.size, -1), axis=1).T
+        """Into micro-batches that are equally full, so that their one shape has little to spare.
+
+        Each takes one run of neighbours from each stratum of size. In the channel where that evens
+        out most, the fullest so far takes the shortest, with ties left to chance.
+        """
+        runs = self._runs(group, random)
+        tokens = np.column_stack([self._tokens(runs, channel) for channel in self._lengths])
+        by_size = np.argsort(tokens.sum(1), kind="stable")
+        strata = random.permuted(by_size.reshape(self.size // self._neighbours, -1), axis=1)
+        loads = np.zeros((strata.shape[1], tokens.shape[1]))
+        for stratum in strata[::-1]:
+            channel = (loads.std(0) * tokens[stratum].std(0)).argmax()
+            fullest = np.argsort(-loads[:, channel], kind="stable")
+            stratum[fullest] = stratum[np.argsort(tokens[stratum, channel], kind="stable")]
+            loads += tokens[stratum]
+        # Any stretch of this order has strata of all sizes, and so has each device's share.
+        mixed = np.argsort(np.arange(len(strata)) * _GOLDEN_RATIO % 1)
+        return random.permutation(runs[strata[mixed].T].reshape(-1, self.size))
+
+    def _runs(
+        self, group: np.ndarray, random: np.random.Generator
+    ) -> Int[np.ndarray, "runs neighbours"]:
+        """The group, with its conversations shuffled but each in order, cut into equal runs."""
+        conversations = self.examples.conversation[group]
+        places = random.permutation(conversations.max() + 1)[conversations]
+        ordered = group[np.lexsort((group, places))]
+        padded = np.pad(ordered, (0, -len(group) % self.size), constant_values=FILLER)
+        return padded.reshape(-1, self._neighbours)
+
+    def _tokens(self, runs: np.ndarray, channel: str) -> Int[np.ndarray, " runs"]:
+        lengths = (self._lengths[channel][runs] * (runs != FILLER)[..., None]).reshape(
+            len(runs), -1
+        )
+        if channel == "turns":
+            first = first_uses(self.examples.history[runs].reshape(len(runs), -1))
+            lengths *= first == np.arange(first.shape[1])
+        return lengths.sum(1)
 
     def _fill(self, numbers: np.ndarray) -> np.ndarray:
         return np.pad(numbers, (0, -self.size % self.devices), constant_values=FILLER)
@@ -91,13 +128,16 @@ class Plan:
         shares: list[np.ndarray] = []
         while len(shares) < _SAMPLED_SHARES:
             for numbers in self._deal(group, random)[:_SAMPLED_SHARES]:
-                shares.extend(self._fill(numbers).reshape(rows, -1).T)
+                shares.extend(self._fill(numbers).reshape(-1, rows))
 
         def room(channel: str, lengths: np.ndarray) -> Room:
             sequences = int(np.count_nonzero(lengths[group], axis=1).max(initial=1))
             length = _round_up(lengths[group].max(initial=1), _LENGTH_STEP)
-            sample = (lengths[share[share != FILLER]] for share in shares[:_SAMPLED_SHARES])
-            tokens = max(sequences * length, *(tokens_needed(channel, x, length) for x in sample))
+            sample = (share[share != FILLER] for share in shares[:_SAMPLED_SHARES])
+            ends = (place(self.examples, x, channel, length) + lengths[x] for x in sample if len(x))
+            needed = np.array([end.max() for end in ends])
+            expected = max(needed.max(), needed.mean() + _DEVIATIONS * needed.std())
+            tokens = np.clip(expected, sequences * length, rows * sequences * length)
             step = length if channel == "turns" else _TOKEN_STEP
             return Room(sequences, length, _round_up(tokens, step))
 

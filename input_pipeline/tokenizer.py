@@ -4,6 +4,7 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import sentencepiece
@@ -38,6 +39,12 @@ class Tokenizer:
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         """PAD, BOS and EOS leave no trace."""
         return self._processor.decode(np.asarray(ids).tolist())
+
+    @cached_property
+    def blanks(self) -> tuple[int, ...]:
+        """The pieces that are only white space."""
+        texts = self._processor.decode([[piece] for piece in range(len(self))])
+        return tuple(piece for piece, text in enumerate(texts) if piece > UNK and not text.strip())
 
     def whole_piece(self, word: str) -> int | None:
         """The id of the piece that spells a lower-case word, in either case, if there is one."""

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from dialogue_jax import get_config, registry
+from dialogue_jax.layers.random import cheap_key
 from input_pipeline.conversation import Conversation
 from input_pipeline.examples import Examples
 from input_pipeline.plan import Plan
@@ -106,7 +107,7 @@ def _apply(model, params, batch):
 
 
 def ignored_inputs(model):
-    """Which of an example's texts can be changed with no effect on its scores."""
+    """Which of an example's texts can be changed with no effect on its loss."""
     example = random_examples()[[5]]
     params = random_params(model, one_batch(model, example))
     changed = {
@@ -116,10 +117,14 @@ def ignored_inputs(model):
         "topic": replace(example, topic=1 - example.topic),
     }
 
-    def scores(example):
-        return log_probs(model, params, one_batch(model, example))[0]
+    before = loss(model, params, one_batch(model, example))
+    return {n for n, x in changed.items() if loss(model, params, one_batch(model, x)) == before}
 
-    return {name for name, x in changed.items() if np.array_equal(scores(x), scores(example))}
+
+@jax.jit(static_argnums=0)
+def loss(model, params, batch, step=0):
+    rngs = {"dropout": cheap_key(0)}
+    return model.apply({"params": params}, batch, step, rngs=rngs, method="loss")
 
 
 def part_names(model):

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from input_pipeline.tokenizer import BOS, EOS, PAD, UNK
@@ -13,6 +14,18 @@ def only_text(log_probs: LogProbs, may_end: Array) -> LogProbs:
     ids = jnp.arange(log_probs.shape[-1])
     banned = (ids == PAD) | (ids == BOS) | (ids == UNK) | (ids == EOS) & ~may_end
     return jnp.where(banned, -jnp.inf, log_probs)
+
+
+def not_blank(
+    log_probs: LogProbs,
+    tokens: Int[Array, "*batch steps"],
+    position: Array,
+    blanks: tuple[int, ...],
+) -> LogProbs:
+    """A reply may start with a space, as a rare first word does, but text must follow."""
+    is_blank = np.isin(np.arange(log_probs.shape[-1]), (EOS, *blanks))
+    opened_blank = (position == 1) & jnp.asarray(is_blank)[tokens[..., :1]]
+    return jnp.where(opened_blank & is_blank, -jnp.inf, log_probs)
 
 
 def block_ngrams(

@@ -27,7 +27,12 @@ class Hypotheses(NamedTuple):
 
 
 def decode(
-    model: DialogueModel, settings: DecodeSettings, weights: PyTree, batch: Batch, seed: Array
+    model: DialogueModel,
+    settings: DecodeSettings,
+    weights: PyTree,
+    batch: Batch,
+    seed: Array,
+    blanks: tuple[int, ...] = (),
 ) -> Hypotheses:
     apply = partial(model.apply, {"params": weights})
     memory = apply(batch, method="encode")
@@ -37,7 +42,7 @@ def decode(
         return prediction.log_probs().reshape(*previous.shape, -1), state
 
     state = apply(memory, settings.beam_size, settings.max_length, method="initial_state")
-    return search(step, state, batch.examples, settings, seed)
+    return search(step, state, batch.examples, settings, seed, blanks)
 
 
 def search(
@@ -46,15 +51,19 @@ def search(
     examples: Int[Array, " rows"],
     settings: DecodeSettings,
     seed: Array,
+    blanks: tuple[int, ...] = (),
 ) -> Hypotheses:
-    """Greedy decoding is a beam of one, and sampling is that with noise on the scores."""
+    """Greedy decoding is a beam of one, and sampling is that with noise on the scores.
+
+    `blanks` are the tokens of white space, with which a reply may not be left empty.
+    """
     shape = (len(examples), settings.beam_size)
 
     def advance(loop: tuple[Array, Hypotheses, PyTree]) -> tuple[Array, Hypotheses, PyTree]:
         position, beam, state = loop
         previous = jnp.where(position == 0, BOS, beam.tokens[:, :, position - 1])
         log_probs, state = step(state, previous, position)
-        log_probs = _allowed(log_probs, beam, position, settings)
+        log_probs = _allowed(log_probs, beam, position, settings, blanks)
         totals = beam.log_prob[..., None] + log_probs
         if settings.temperature:
             ranks = _sampling_ranks(log_probs, examples, position, settings, seed)
@@ -88,8 +97,11 @@ def _allowed(
     beam: Hypotheses,
     position: Array,
     settings: DecodeSettings,
+    blanks: tuple[int, ...],
 ) -> Float[Array, "rows hypotheses vocab"]:
     log_probs = filters.only_text(log_probs, may_end=position >= settings.min_length)
+    if settings.min_length and blanks:
+        log_probs = filters.not_blank(log_probs, beam.tokens, position, blanks)
     if settings.block_ngrams:
         block = partial(filters.block_ngrams, position=position, n=settings.block_ngrams)
         log_probs = jax.vmap(jax.vmap(block))(log_probs, beam.tokens)

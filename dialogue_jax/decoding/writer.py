@@ -22,10 +22,18 @@ _LIVE_ROWS = 4  # up to here, a roomy shape that is already compiled beats a tig
 
 
 class Writer:
-    def __init__(self, model: DialogueModel, weights: PyTree, settings: DecodeSettings) -> None:
+    def __init__(
+        self,
+        model: DialogueModel,
+        weights: PyTree,
+        settings: DecodeSettings,
+        blanks: tuple[int, ...] = (),
+    ) -> None:
         self._model, self._weights, self._batch_size = model, weights, settings.batch_size
         self._seed = np.uint32(settings.seed)
-        self._alone, self._spread = _compiled(model, replace(settings, seed=0, batch_size=1))
+        self._alone, self._spread = _compiled(
+            model, replace(settings, seed=0, batch_size=1), blanks
+        )
 
     def __call__(self, examples: Examples) -> Int[np.ndarray, "examples steps"]:
         """The tokens of the best reply to each."""
@@ -55,10 +63,10 @@ class Writer:
 
 
 @lru_cache(maxsize=32)
-def _compiled(model: DialogueModel, settings: DecodeSettings) -> tuple:
+def _compiled(model: DialogueModel, settings: DecodeSettings, blanks: tuple[int, ...]) -> tuple:
     """For a batch as it is, and for one that has a share for each device."""
 
     def best(weights: PyTree, batch: Batch, seed: Array) -> Int[Array, "rows steps"]:
-        return decode(model, settings, weights, batch, seed).tokens[:, 0]
+        return decode(model, settings, weights, batch, seed, blanks).tokens[:, 0]
 
     return backend.jit(best), backend.on_each_device(best, (WHOLE, SPLIT, WHOLE), SPLIT)

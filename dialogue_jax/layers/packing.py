@@ -9,6 +9,8 @@ from input_pipeline.tokenizer import BOS, PAD
 
 
 def pad(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "rows ..."]:
+    if text.grid.ndim == 3:  # rows may share a turn, so this is no permutation
+        return jnp.take(x, text.grid, axis=0, fill_value=0)
     return _move(x, text.grid.ravel(), text.cells).reshape(*text.grid.shape, *x.shape[1:])
 
 
@@ -55,7 +57,10 @@ def unpacked(mask: Bool[Array, "rows length"], ids: Int[Array, "rows length"] | 
 
 
 def each_sequence(text: Text) -> Text:
-    """Where rows have several sequences: a row for each."""
+    """Where rows have several sequences: a row for each, in which to work on it alone.
+
+    Only one of the rows that share a turn is packed again, and only that one has a gradient.
+    """
     return text._replace(grid=text.grid.reshape(-1, text.grid.shape[-1]))
 
 

@@ -143,7 +143,7 @@ def final_states(
 
 
 def _lanes(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "steps lanes ..."]:
-    """Turns are packed several to a lane, so little is padding. Any other text has a row to each."""
+    """Turns are packed several to a lane, so little is padding. Other texts have a lane a row."""
     is_turns = text.grid.ndim == 3
     lanes = x.reshape(-1, text.grid.shape[-1], *x.shape[1:]) if is_turns else pad(x, text)
     return lanes.swapaxes(0, 1)

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,7 +14,7 @@ from dialogue_jax.evaluation.tables import TITLES
 from dialogue_jax.metrics.tally import summarise
 from dialogue_jax.reporting.systems import Comparison, System
 
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,  # names are the user's
     "svg.fonttype": "none",
     "svg.hashsalt": "",  # so that the same runs give the same page

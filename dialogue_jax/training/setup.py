@@ -26,6 +26,7 @@ def training_plan(
         micro_batch_size=settings.batch_size // settings.parts,
         micro_batches=settings.parts,
         max_shapes=settings.max_shapes,
+        neighbours=settings.neighbours,
         devices=devices,
         seed=settings.seed,
     )

@@ -28,12 +28,10 @@ def test_each_turn_of_itdd_is_read_with_its_own_document():
     model, examples = support.small_model("itdd"), support.random_examples()
     first, second = examples.document[[0, 1]]
 
-    # The draft's tokens are all that the turns reach the scores through, so this reads the loss.
     def loss(*documents):
         example = replace(examples[[5]], history_documents=np.array([documents]))
         batch = support.one_batch(model, example)
-        variables = {"params": support.random_params(model, batch)}
-        return float(jax.jit(partial(model.apply, method="loss"))(variables, batch, 0))
+        return support.loss(model, support.random_params(model, batch), batch)
 
     assert abs(loss(first, second, first) - loss(second, first, second)) > 1e-3
 

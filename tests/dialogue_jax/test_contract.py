@@ -114,11 +114,11 @@ def test_a_preset_builds_at_the_papers_size_in_mixed_precision(name):
     model = registry.build_model(get_config(f"{name}:demo").model.to_dict(), 8000)
     batch = support.one_batch(model, support.random_examples())
 
-    def train_and_sample(key):
+    def train_and_sample(key, batch):
         weights = backend.cast_kernels(model.initial_params(key, batch), jnp.bfloat16)
         loss = partial(model.apply, rngs={"dropout": key}, method="loss")
         value, _ = jax.value_and_grad(lambda x: loss({"params": x}, batch, 0))(weights)
         return value, decode(model, DecodeSettings(temperature=1.0), weights, batch, 0).tokens
 
-    loss, tokens = jax.eval_shape(train_and_sample, jax.random.key(0))
+    loss, tokens = jax.eval_shape(train_and_sample, jax.random.key(0), batch)
     assert (loss.dtype, tokens.shape) == (jnp.float32, (len(batch.examples), 1, 64))

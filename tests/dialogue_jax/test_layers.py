@@ -13,6 +13,7 @@ from dialogue_jax.layers import dot_product, packing, recurrent
 from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.random import cheap_key
 from hat_jax import hran
+from input_pipeline.plan import live_batch
 from tests import support
 
 
@@ -42,6 +43,18 @@ def test_deferred_gradients_equal_those_of_a_plain_scan(name, monkeypatch):
             lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse),
         )
     assert_close(deferred, gradient())
+
+
+@pytest.mark.parametrize("name", ["hat", "wseq", "hsan", "itdd"])
+def test_sharing_turns_changes_no_gradient(name):
+    model, examples = support.small_model(name, dropout=0.0), support.random_examples()
+    batch, reads = support.one_batch(model, examples), (*model.reads, "reply")
+    assert batch.turns.real.sum() < batch.turns.mask.sum()
+    gradient = jax.jit(jax.grad(partial(support.loss, model)))
+    params = support.random_params(model, batch)
+    alone = [gradient(params, live_batch(examples[[row]], reads)) for row in range(len(examples))]
+    summed = jax.tree.map(lambda *x: sum(x), *jax.device_get(alone))
+    assert_close(gradient(params, batch), summed, 1e-3)
 
 
 def test_the_lstm_is_that_of_flax():

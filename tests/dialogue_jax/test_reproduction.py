@@ -23,8 +23,8 @@ def reproduce(tmp_path_factory):
     source.write_text("\n".join(map(json.dumps, records)))
 
     def reproduce(workdir, steps=4, **options):
-        defaults = {"corpora": [f"custom={source}"], "rows": ["hred", "hat"], "seeds": [1, 2]}
-        overrides = {"train.steps": steps, "train.log_every": 2, "model.topics": False}
+        defaults = {"corpora": [f"custom={source}"], "rows": ["vhred", "hred"], "seeds": [1, 2]}
+        overrides = {"train.steps": steps, "train.log_every": 2, "model.latent": 4}
         overrides |= {"decode.max_length": 6}
         options = defaults | {"size": "tiny", "meteor": False, "overrides": overrides} | options
         return dialogue_jax.reproduce("hat", workdir, **options)
@@ -54,8 +54,8 @@ def test_seeds_are_averaged_and_set_against_the_first_model(made):
         paths = made.glob(f"custom/{row}/seed-*/evaluations/*/scores.json")
         return [json.loads(path.read_text())["all"]["perplexity"] for path in paths]
 
-    scores, ours, main = scores_of(made / "report"), perplexities("hred"), perplexities("hat")
-    row = scores["ours", "hred", "perplexity"]
+    scores, ours, main = scores_of(made / "report"), perplexities("vhred"), perplexities("hred")
+    row = scores["ours", "vhred", "perplexity"]
     assert (row["seeds"], len(set(ours))) == ("2", 2)
     assert float(row["score"]) == pytest.approx(sum(ours) / 2)
     assert float(row["difference"]) == pytest.approx((sum(ours) - sum(main)) / 2)
@@ -68,13 +68,13 @@ def test_finished_rows_are_skipped(reproduce, copy, monkeypatch):
 
 
 def test_a_row_goes_on_from_its_checkpoint_past_a_failure_and_an_absent_corpus(reproduce, copy):
-    shutil.rmtree(copy / "custom/hred/seed-1")
-    (copy / "custom/hred/seed-1").write_text("in the way")
-    log = copy / "custom/hat/seed-1/metrics.jsonl"
+    shutil.rmtree(copy / "custom/vhred/seed-1")
+    (copy / "custom/vhred/seed-1").write_text("in the way")
+    log = copy / "custom/hred/seed-1/metrics.jsonl"
     before, source = log.read_text(), dialogue_jax.load(log.parent).settings.data.source
     corpora = [f"dailydialog={copy / 'absent.zip'}", f"custom={source}"]
     outcome = reproduce(copy, steps=6, seeds=[1], corpora=corpora)
-    assert list(outcome["failed"]) == ["dailydialog", "custom/hred/seed-1"]
+    assert list(outcome["failed"]) == ["dailydialog", "custom/vhred/seed-1"]
     assert "absent.zip: no such file" in outcome["failed"]["dailydialog"]
     assert outcome["finished"] == [str(log.parent)]
     assert json.loads(log.read_text().removeprefix(before))["step"] == 6

@@ -149,11 +149,9 @@ def test_the_divergence_of_two_gaussians_is_its_integral():
 def test_the_weight_of_vhreds_divergence_rises_to_one_and_stays():
     model = support.small_model("vhred", anneal_steps=10)
     batch = support.one_batch(model, support.random_examples())
-    variables, rngs = (
-        {"params": support.random_params(model, batch)},
-        {"dropout": jax.random.key(0)},
+    params = support.random_params(model, batch)
+    none, half, whole, later = (
+        float(support.loss(model, params, batch, n)) for n in (0, 5, 10, 99)
     )
-    loss = jax.jit(lambda step: model.apply(variables, batch, step, rngs=rngs, method="loss"))
-    none, half, whole, later = (float(loss(step)) for step in (0, 5, 10, 99))
     assert none < half < whole == later
     assert half == pytest.approx((none + whole) / 2)

@@ -45,18 +45,20 @@ def read_back(batch, devices):
     for device in range(devices):
         share = jax.tree.map(lambda x, device=device: np.split(x, devices)[device], batch)
         for row, number in enumerate(share.examples):
-            yield number, {name: rows_of(getattr(share, name), row) for name in CHANNELS}
+            yield number, {name: rows_of(share, name, row) for name in CHANNELS}
 
 
-def rows_of(text, row):
+def rows_of(batch, channel, row):
+    text = getattr(batch, channel)
     grid, mask = np.atleast_2d(text.grid[row]), np.atleast_2d(text.mask[row])
     slots = [cells[real] for cells, real in zip(grid, mask, strict=True) if real.any()]
     for sequence in slots:
         assert text.positions[sequence].tolist() == list(range(len(sequence)))
         assert text.grid.ravel()[text.cells[sequence]].tolist() == sequence.tolist()
-        assert (text.rows[sequence] == row).all()
-        if text.grid.ndim == 3:  # a turn keeps to one lane
+        if channel == "turns":  # one keeps to a lane, and rows may share it
             assert len(set(sequence // text.grid.shape[-1])) == 1
+        else:
+            assert (text.rows[sequence] == row).all()
     return [text.ids[sequence].tolist() for sequence in slots]
 
 
@@ -100,6 +102,14 @@ def test_shapes_are_few_and_save_padding():
     assert cells(plan) < 0.85 * cells(plan_of(examples, max_shapes=1))
 
 
+def test_neighbours_share_their_turns():
+    def tokens(neighbours):
+        options = {"micro_batch_size": 8, "max_shapes": 1, "neighbours": neighbours}
+        return sum(x.turns.real.sum() for x in plan_of(support.random_examples(200), **options))
+
+    assert tokens(8) < 0.7 * tokens(1)
+
+
 def test_examples_that_overflow_a_shape_are_spread_over_several_batches():
     examples = support.examples_of([([[5], [6] * 7], [])] * 4)
     batches = list(lay_out(examples, np.arange(4), Shape(4, {"reply": Room(1, 8, 16)}, False)))
@@ -120,7 +130,7 @@ def test_each_turn_is_shown_its_own_document_but_never_anothers_persona(document
     examples = support.examples_in(split, corpus=corpus)
     batch = live_batch(examples, ("turns", "documents"))
     for row in range(len(examples)):
-        held, depth = rows_of(batch.documents, row), len(rows_of(batch.turns, row))
+        held, depth = rows_of(batch, "documents", row), len(rows_of(batch, "turns", row))
         expected = documents[row::-1] if corpus == "custom" else [documents[row + 1]] * depth
         assert held[0] == [documents[row + 1]]
         assert [held[slot][0] for slot in batch.shown[row, :depth]] == expected[:depth]
