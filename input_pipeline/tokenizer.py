@@ -59,7 +59,7 @@ def train_tokenizer(split: Split, vocab_size: int) -> Tokenizer:
     require(sentences, "the training split holds no text")
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sentences),
+        sentence_iterator=itertools.chain(sentences, _word_hints(sentences)),
         model_writer=model,
         vocab_size=vocab_size,
         hard_vocab_limit=False,
@@ -89,10 +89,21 @@ def _sample_sentences(split: Split) -> list[str]:
     ]
 
 
+def _word_hints(sentences: list[str]) -> list[str]:
+    """SentencePiece considers only strings that are seen with two different characters after them.
+
+    So it would make no piece of a word that a space always follows, however frequent.
+    """
+    counts = Counter(word for sentence in sentences for word in sentence.split())
+    return [f"{word}." for word, count in counts.items() if count > 1]
+
+
 def _affordable_coverage(sentences: list[str], vocab_size: int) -> float:
     """The share of the text whose characters get a piece: Chinese has more than may fit."""
     counts = sorted(Counter(itertools.chain.from_iterable(sentences)).values(), reverse=True)
     room = (vocab_size - _RESERVED_PIECES) * 9 // 10
+    if len(counts) <= room // 10:
+        return 1.0
     coverage = min(0.9995, sum(counts[:room]) / sum(counts))
     require(
         coverage >= 0.98,  # the least that SentencePiece accepts

@@ -32,6 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def show_progress() -> None:
     """Our own messages on standard error, and none from libraries below an error."""
-    logging.basicConfig(format="%(message)s", level=logging.ERROR)
+    logging.basicConfig(format="%(message)s", level=logging.ERROR, force=True)
     for package in ("dialogue_jax", "input_pipeline"):
         logging.getLogger(package).setLevel(logging.INFO)

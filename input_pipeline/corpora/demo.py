@@ -34,12 +34,12 @@ _ADJECTIVES = ("big", "small", "new", "plain", "odd", "fine", "dark", "bright")
 _SYLLABLES = ("ba", "do", "fe", "ki", "lu", "mo", "ra", "si")
 _PEOPLE = ["".join(pair) + "n" for pair in itertools.permutations(_SYLLABLES, 2)]
 _PLACES = ["".join(pair) + "via" for pair in itertools.permutations(_SYLLABLES, 2)]
+_TITLES = ["".join(pair) + "logy" for pair in itertools.permutations(_SYLLABLES, 2)]
 _YEARS = [str(year) for year in range(1900, 1956)]
-# A question, and the sentence of the document that answers it. Two are about people from one pool,
-# so a name alone does not tell which of them it answers.
+# A question, and the sentence of the document that answers it.
 _FACTS = {
     "who {made} the {thing} ?": ("it was {made} by {} .", _PEOPLE),
-    "who wrote about the {thing} ?": ("it is described in a book of {} .", _PEOPLE),
+    "which book tells of the {thing} ?": ("it is described in {} .", _TITLES),
     "where is the {thing} from ?": ("it comes from {} .", _PLACES),
     "how old is the {thing} ?": ("it dates to {} .", _YEARS),
 }

@@ -124,3 +124,9 @@ def test_the_demo_is_seeded_and_its_test_documents_are_new():
 def test_prepared_arrays_are_memory_mapped(tmp_path):
     corpus = prepare(tmp_path / "a.jsonl", support.conversations(20))
     assert isinstance(corpus.examples("train", corpus.encoder(None)).tokens.values.base, np.memmap)
+
+
+def test_a_frequent_word_is_one_piece_though_a_space_always_follows_it():
+    texts = [f"marmalade {n} times" for n in range(200)]
+    tokenizer = train_tokenizer(Split.of([Conversation.of(texts)]), 8000)
+    assert tokenizer.whole_piece("marmalade")
