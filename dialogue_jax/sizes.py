@@ -19,7 +19,8 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
         "model.layers": 2,
         "model.dropout": 0.1,
         "train.learning_rate": 1e-3,
-        "train.micro_batches": 4,
+        "train.batch_size": 32,
+        "train.micro_batches": 2,
         **_SMALL,
     },
     "tiny": {
