@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from input_pipeline.cache import content_digest
 from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.corpora import cmu_dog, dailydialog, empathetic_dialogues, personachat
@@ -42,11 +44,12 @@ class ConversationBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=Tru
         super().__init__(**options)
 
     def _info(self) -> Any:
-        turn = {"text": tfds.features.Text(), "document": tfds.features.Text()}
+        texts = tfds.features.Sequence(tfds.features.Text())
+        shown = tfds.features.Tensor(shape=(None,), dtype=np.int32, doc="each turn's document")
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
-            features=tfds.features.FeaturesDict({"turns": tfds.features.Sequence(turn)}),
+            features=tfds.features.FeaturesDict({"turns": texts, "documents": texts, "shown": shown}),
             disable_shuffling=True,
         )
 
@@ -65,7 +68,10 @@ class ConversationBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=Tru
 
     def _generate_examples(self, split: Iterable[Conversation]) -> Iterator[tuple[int, Any]]:
         for key, conversation in enumerate(split):
-            yield key, {"turns": [turn._asdict() for turn in conversation.turns]}
+            texts = [turn.text for turn in conversation.turns]
+            documents = list(dict.fromkeys(turn.document for turn in conversation.turns))
+            shown = [documents.index(turn.document) for turn in conversation.turns]
+            yield key, {"turns": texts, "documents": documents, "shown": shown}
 
     def _get(self, downloads: Any, url: str) -> Path:
         try:
@@ -127,8 +133,9 @@ def splits(corpus: str, source: Path | None, folder: Path) -> Splits:
 
     def conversations(split: str) -> Iterator[Conversation]:
         for record in builder.as_dataset(split).as_numpy_iterator():
-            pairs = zip(record["turns"]["text"], record["turns"]["document"], strict=True)
-            yield Conversation(tuple(Turn(text.decode(), doc.decode()) for text, doc in pairs))
+            documents = [document.decode() for document in record["documents"]]
+            pairs = zip(record["turns"], record["shown"], strict=True)
+            yield Conversation(tuple(Turn(text.decode(), documents[n]) for text, n in pairs))
 
     return {split: conversations(split) for split in builder.info.splits}
 
