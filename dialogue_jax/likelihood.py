@@ -5,13 +5,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from dialogue_jax import backend
 from dialogue_jax.model import DialogueModel
 from input_pipeline.examples import Examples
 from input_pipeline.layout import Batch, in_order
 from input_pipeline.plan import Plan
+from input_pipeline.ragged import concatenated_ranges
 
 SCORED_REPLY_TOKENS = 512  # perplexity takes replies uncut up to here
 _ROWS_PER_DEVICE, _MAX_SHAPES = 32, 6
@@ -23,6 +24,17 @@ def uncut(examples: Examples) -> Examples:
 
 def reply_tokens(examples: Examples) -> np.ndarray:
     return examples.spans("reply").lengths[:, 0, 0]
+
+
+def reply_ids(examples: Examples) -> Int[np.ndarray, " tokens"]:
+    starts, lengths = (part.ravel() for part in examples.spans("reply"))
+    return examples.tokens.values[concatenated_ranges(starts, lengths)]
+
+
+def unigram(examples: Examples, vocab_size: int) -> Float[np.ndarray, " vocab"]:
+    """The log-probability of each piece, from its count in the replies plus one."""
+    counts = np.bincount(reply_ids(examples), minlength=vocab_size) + 1
+    return np.log(counts / counts.sum())
 
 
 class Likelihood:

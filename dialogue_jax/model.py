@@ -63,5 +63,8 @@ class DialogueModel(nn.Module):
         return -self(batch).sum()
 
     @nn.nowrap
-    def initial_params(self, key: PRNGKeyArray, example: Batch) -> PyTree:
+    def initial_params(
+        self, key: PRNGKeyArray, example: Batch, unigram: Float[Array, " vocab"] | None = None
+    ) -> PyTree:
+        """`unigram` is the log-probability of each piece in training, for a model to start from."""
         return self.init(key, example, jnp.int32(0), method="loss")["params"]

@@ -60,7 +60,9 @@ def evaluate(
         systems["retrieval"] = floors.retrieval(corpus, split)[:limit]
         subsets["clean"] = np.flatnonzero(~corpus.leaked(split)[examples.conversation])
         train = uncut(corpus.examples("train", encoder))
-        unigram = {"unigram": perplexity.of(floors.unigram_losses(train, examples))}
+        unigram = {
+            "unigram": perplexity.of(floors.unigram_losses(train, examples, model.vocab_size))
+        }
 
     scorer = Scorer(systems, references, vectors, meteor)
     data = {"data": f"{settings.data.corpus}@{corpus.key[:8]}", "split": split}

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
+from dialogue_jax.likelihood import reply_ids, reply_tokens, unigram
 from input_pipeline.examples import Examples
 from input_pipeline.prepare import PreparedCorpus
-from input_pipeline.ragged import concatenated_ranges
 from input_pipeline.split import Split
 
 _SIMILARITIES_AT_ONCE = 20_000_000
@@ -29,16 +29,11 @@ def retrieval(corpus: PreparedCorpus, name: str) -> list[str]:
     return _turns(train, train.reply_turns[nearest])
 
 
-def unigram_losses(train: Examples, examples: Examples) -> Float[np.ndarray, " examples"]:
-    """Of each reply, from the frequency of each piece in the training replies, plus one."""
-
-    def ids(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        starts, lengths = (part.ravel() for part in examples.spans("reply"))
-        return examples.tokens.values[concatenated_ranges(starts, lengths)], lengths
-
-    (seen, _), (wanted, lengths) = ids(train), ids(examples)
-    counts = np.bincount(seen, minlength=wanted.max() + 1) + 1
-    return np.add.reduceat(-np.log(counts / counts.sum())[wanted], lengths.cumsum() - lengths)
+def unigram_losses(
+    train: Examples, examples: Examples, vocab_size: int
+) -> Float[np.ndarray, " examples"]:
+    losses, lengths = -unigram(train, vocab_size)[reply_ids(examples)], reply_tokens(examples)
+    return np.add.reduceat(losses, lengths.cumsum() - lengths)
 
 
 def _nearest(split: Split, train: Split) -> Int[np.ndarray, " examples"]:

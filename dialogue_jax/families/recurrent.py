@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from dialogue_jax.layers.basic import Dense, Dropout
 from dialogue_jax.layers.loops import scan
@@ -13,7 +13,7 @@ from dialogue_jax.layers.packing import one_step, pack, pad
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.recurrent import GRU, Cell, Stack
 from dialogue_jax.model import DialogueModel, Memory, State
-from input_pipeline.layout import Text
+from input_pipeline.layout import Batch, Text
 
 Vector = Float[Array, "rows hypotheses _"]
 Weights = dict[str, Float[Array, "rows hypotheses ..."]]  # of attention, by what they are on
@@ -45,6 +45,16 @@ class RecurrentModel(DialogueModel):
         self.bridge = Dense(self.layers * self.cell.parts * self.width)
         self.decoder = Stack(self.cell, self.width, self.layers, self.dropout)
         self.vocab_hidden, self.vocab_out = Dense(self.width), Dense(self.vocab_size)
+
+    @nn.nowrap
+    def initial_params(
+        self, key: PRNGKeyArray, example: Batch, unigram: Float[Array, " vocab"] | None = None
+    ) -> PyTree:
+        """Left to learn the frequencies of words, the last tanh saturates, and may stay so."""
+        params = super().initial_params(key, example)
+        if unigram is not None:
+            params["vocab_out"]["bias"] = unigram + jnp.log(self.vocab_size)
+        return params
 
     def words(self, text: Text) -> Float[Array, "tokens embedding"]:
         return self.drop(self.embed(text.ids))

@@ -43,7 +43,8 @@ def tables_of(comparison: Comparison) -> Iterator[Table]:
 def difference(system: System, main: System, subset: str) -> Scores:
     """With intervals, and under "p" the two-sided p-values of the paired bootstrap."""
     ours, theirs = system.resamples(subset), main.resamples(subset)
-    samples = {metric: ours[metric] - theirs[metric] for metric in ours if metric in theirs}
+    # Rounded, so that a tie is not broken by the last bits.
+    samples = {m: (ours[m] - theirs[m]).round(9) + 0.0 for m in ours if m in theirs}
 
     def p_value(draws: np.ndarray) -> float:
         rarer = min((draws <= 0).sum(), (draws >= 0).sum())

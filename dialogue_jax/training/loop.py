@@ -15,7 +15,7 @@ import optax
 
 from dialogue_jax import backend
 from dialogue_jax.config import Config, settings_of
-from dialogue_jax.likelihood import Likelihood, reply_tokens, uncut
+from dialogue_jax.likelihood import Likelihood, reply_tokens, uncut, unigram
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.run.checkpoints import Checkpoints
 from dialogue_jax.run.folder import RunFolder
@@ -83,7 +83,8 @@ class Trainer:
         self._likelihood = Likelihood(model)
         example = live_batch(plan.examples[:1], (*model.reads, "reply"))
         if checkpoints.latest is None:
-            self.state, self.progress = self._step.initial_state(example), Progress()
+            self.state = self._step.initial_state(example, unigram(plan.examples, model.vocab_size))
+            self.progress = Progress()
         else:
             like = jax.eval_shape(self._step.initial_state, example)._asdict()
             trees, progress = checkpoints.restore(checkpoints.latest, like)

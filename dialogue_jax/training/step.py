@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
@@ -58,12 +59,12 @@ class TrainStep:
             self._apply_gradient, (WHOLE, SPLIT, WHOLE), WHOLE, donate_argnums=0
         )
 
-    def initial_state(self, example: Batch) -> TrainState:
-        def initialize(example: Batch) -> TrainState:
-            params = self._model.initial_params(cheap_key(self._seed), example)
+    def initial_state(self, example: Batch, unigram: np.ndarray | None = None) -> TrainState:
+        def initialize(example: Batch, unigram: Float[Array, " vocab"] | None) -> TrainState:
+            params = self._model.initial_params(cheap_key(self._seed), example, unigram)
             return TrainState(params, self._optimizer.init(params))
 
-        return backend.jit(initialize, out_shardings=backend.replicated())(example)
+        return backend.jit(initialize, out_shardings=backend.replicated())(example, unigram)
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
         weights, sums = self.weights(params), self._zeros(params)

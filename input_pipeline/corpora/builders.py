@@ -49,7 +49,9 @@ class ConversationBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=Tru
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
-            features=tfds.features.FeaturesDict({"turns": texts, "documents": texts, "shown": shown}),
+            features=tfds.features.FeaturesDict(
+                {"turns": texts, "documents": texts, "shown": shown}
+            ),
             disable_shuffling=True,
         )
 

@@ -12,6 +12,7 @@ import pytest
 
 import dialogue_jax
 from dialogue_jax import InputError
+from dialogue_jax.likelihood import unigram
 from dialogue_jax.run.checkpoints import Checkpoints, load_params
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.settings import TrainSettings
@@ -159,6 +160,13 @@ def test_the_rate_warms_up_decays_and_halves_on_a_plateau():
         progress.note_validation(loss, patience=2)
         rates.append(progress.learning_rate(TrainSettings(learning_rate=1.0)))
     assert rates == [1, 1, 1, 1, 0.5, 0.5, 0.25]
+
+
+def test_a_recurrent_model_starts_from_the_frequencies_of_the_pieces():
+    model, examples = support.small_model("seq"), support.examples_of([([[4], [5] * 7], [])] * 30)
+    step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
+    params = step.initial_state(batch, unigram(examples, support.VOCAB)).params
+    assert -support.log_probs(model, params, batch)[0].mean() < 1 < np.log(support.VOCAB)
 
 
 def test_micro_batches_weigh_every_token_the_same():
