@@ -59,8 +59,11 @@ class BCTCE(TransformerModel):
     def source_count(self) -> int:
         return self.context_encoder + self.utterance_encoder
 
-    def setup(self) -> None:
+    def check(self) -> None:
+        super().check()
         require(self.source_count, "the model needs one encoder")
+
+    def setup(self) -> None:
         super().setup()
         self.read_utterance = Encoder(self.sizes, self.layers)
         two_channels = self.bichannel and self.document

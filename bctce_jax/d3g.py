@@ -47,8 +47,10 @@ class D3G(RecurrentModel):
 
     reads = ("utterance", "earlier", "document")
 
-    def setup(self) -> None:
+    def check(self) -> None:
         require(self.width % 2 == 0, "model.width must be even")
+
+    def setup(self) -> None:
         super().setup()
         self.encoder = Bidirectional(GRU, self.width // 2, self.layers, self.dropout)
         self.align_query, self.read_query = Align(), Bidirectional(GRU, self.width // 2)

@@ -5,6 +5,7 @@ A first decoder drafts a reply from the conversation. A second rewrites it from 
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
@@ -25,6 +26,7 @@ from dialogue_jax.layers.transformer import (
 )
 from dialogue_jax.settings import DecodeSettings
 from input_pipeline import grouping
+from input_pipeline.errors import require_known
 from input_pipeline.layout import Batch, Text
 from input_pipeline.tokenizer import PAD
 
@@ -74,10 +76,15 @@ class IncrementalEncoder(nn.Module):
 class ITDD(TransformerModel):
     draft_beam: int = 5
     draft_tokens: int = 50
+    training_draft: str = "forced"  # the first pass's guess at each true token, or else "free"
 
     reads = ("turns", "utterance", "documents")
     source_count = 2
     norm_first = True
+
+    def check(self) -> None:
+        super().check()
+        require_known("model.training_draft", self.training_draft, ("forced", "free"))
 
     def setup(self) -> None:
         super().setup()
@@ -88,21 +95,15 @@ class ITDD(TransformerModel):
     def encode(self, batch: Batch) -> Memory:
         """The draft is decoded freely, so it tells the second pass nothing of the true reply."""
         sources, document = self._read(batch)
-
-        def step(caches: list[Source], previous: Array, position: Array) -> tuple[Array, Any]:
-            draft, written = self._draft(sources, one_step(previous, position), caches)
-            return draft.log_probs().reshape(*previous.shape, -1), written
-
-        settings = DecodeSettings(beam_size=self.draft_beam, max_length=self.draft_tokens)
-        caches = self.drafter.empty_caches(sources, self.draft_beam, self.draft_tokens)
-        tokens = search(step, caches, batch.examples, settings, jnp.uint32(0)).tokens[:, 0]
-        return self.remember(document, self._turn(unpacked(tokens != PAD, tokens)))
+        return self.remember(document, self._turn(self._free_draft(sources, batch)))
 
     def loss(self, batch: Batch, step: Int[Array, ""]) -> Float[Array, ""]:
-        """Of both passes. Here the draft is the first pass's best guess at each true token."""
+        """Of both passes."""
         (sources, document), previous = self._read(batch), shift_right(batch.reply)
         first, _ = self._draft(sources, previous, None)
-        draft = batch.reply._replace(ids=first.logits.argmax(-1))
+        is_forced = self.training_draft == "forced"
+        best_guesses = batch.reply._replace(ids=first.logits.argmax(-1))
+        draft = best_guesses if is_forced else self._free_draft(sources, batch)
         second = self.teacher_force(self.remember(document, self._turn(draft)), previous)
         return -(first.score(batch.reply) + second.score(batch.reply)).sum()
 
@@ -126,3 +127,18 @@ class ITDD(TransformerModel):
     ) -> tuple[Prediction, list[Source] | None]:
         h, caches, _ = self.drafter(self.embed(previous), previous, sources, caches)
         return Prediction(self.embed.logits(h)), caches
+
+    def _free_draft(self, sources: list[list[Source]], batch: Batch) -> Text:
+        """With no dropout and no gradient."""
+        model, variables = self.unbind()
+        variables, sources = jax.lax.stop_gradient((variables, sources))
+
+        def step(caches: list[Source], previous: Array, position: Array) -> tuple[Array, Any]:
+            text = one_step(previous, position)
+            draft, written = model.apply(variables, sources, text, caches, method="_draft")
+            return draft.log_probs().reshape(*previous.shape, -1), written
+
+        settings = DecodeSettings(beam_size=self.draft_beam, max_length=self.draft_tokens)
+        caches = self.drafter.empty_caches(sources, self.draft_beam, self.draft_tokens)
+        tokens = search(step, caches, batch.examples, settings, jnp.uint32(0)).tokens[:, 0]
+        return unpacked(tokens != PAD, tokens)

@@ -32,8 +32,10 @@ class SEQ(RecurrentModel):
     def reads(self) -> tuple[str, ...]:
         return ("dialogue" if self.history else "utterance",)
 
-    def setup(self) -> None:
+    def check(self) -> None:
         require(self.width % 2 == 0, "model.width must be even")
+
+    def setup(self) -> None:
         super().setup()
         self.encoder = Bidirectional(LSTM, self.width // 2, self.layers, self.dropout)
         self.attention = BilinearAttention(self.width)

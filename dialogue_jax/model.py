@@ -29,6 +29,9 @@ class DialogueModel(nn.Module):
     def reads_documents(self) -> bool:
         return "document" in self.reads or "documents" in self.reads
 
+    def check(self) -> None:
+        """Refuses settings that cannot work, before any time is spent on data."""
+
     def encode(self, batch: Batch) -> Memory:
         raise NotImplementedError
 

@@ -39,4 +39,6 @@ def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":
         require_known("model setting", key, model_defaults(name))
         require(type(value) is not int or value > 0, f"model.{key} must be at least 1")
     require(0 <= options.get("dropout", 0) < 1, "model.dropout must be at least 0 and under 1")
-    return find(MODELS, name)(vocab_size=vocab_size, **options)
+    model = find(MODELS, name)(vocab_size=vocab_size, **options)
+    model.check()
+    return model

@@ -47,8 +47,10 @@ class VHRED(HRED):
     anneal_steps: int = 75_000  # over which the weight of the divergence rises to 1
     word_dropout: float = 0.25
 
-    def setup(self) -> None:
+    def check(self) -> None:
         require(0 <= self.word_dropout < 1, "model.word_dropout must be at least 0 and under 1")
+
+    def setup(self) -> None:
         super().setup()
         self.prior, self.posterior = Latent(self.latent), Latent(self.latent)
 

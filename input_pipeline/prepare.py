@@ -19,7 +19,7 @@ from input_pipeline.errors import require
 from input_pipeline.examples import Examples
 from input_pipeline.files import read_lines
 from input_pipeline.ragged import Ragged, open_array
-from input_pipeline.settings import DataSettings, TopicSettings
+from input_pipeline.settings import PUBLIC_CORPORA, DataSettings, TopicSettings
 from input_pipeline.split import Split
 from input_pipeline.tokenizer import Tokenizer, train_tokenizer
 from input_pipeline.topics import Topics, fit_topics
@@ -35,7 +35,8 @@ class PreparedCorpus:
         self.key = corpora.fingerprint(settings)
 
         def build(folder: Path) -> None:
-            logger.info("Reading %s", settings.source or settings.corpus)
+            if settings.corpus in PUBLIC_CORPORA:
+                logger.info("Reading %s", settings.source or settings.corpus)
             with corpora.read(settings, folder) as splits:
                 for name, conversations in splits.items():
                     Split.of(conversations).save(folder / name)

@@ -41,8 +41,10 @@ class TransformerModel(DialogueModel):
     def sizes(self) -> Sizes:
         return Sizes(self.width, self.heads, self.inner, self.dropout, self.norm_first)
 
-    def setup(self) -> None:
+    def check(self) -> None:
         require(self.width % (2 * self.heads) == 0, "model.width must divide by twice model.heads")
+
+    def setup(self) -> None:
         self.embed = Embedding(self.vocab_size, self.sizes, self.learned_positions)
         self.decoder = Decoder(self.sizes, self.layers, self.source_count)
 

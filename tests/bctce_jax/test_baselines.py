@@ -25,7 +25,10 @@ def test_a_baseline_reads_what_its_paper_says(name, options, ignored):
 
 
 def test_each_turn_of_itdd_is_read_with_its_own_document():
-    model, examples = support.small_model("itdd"), support.random_examples()
+    model, examples = (
+        support.small_model("itdd", training_draft="forced"),
+        support.random_examples(),
+    )
     first, second = examples.document[[0, 1]]
 
     def loss(*documents):

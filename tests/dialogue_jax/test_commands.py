@@ -71,13 +71,13 @@ def test_help_loads_no_numerical_library():
 
 def test_data_shows_what_the_model_will_see(own_file, cli):
     arguments = ["data", "--config=hat:custom,tiny", f"--config.data.source={own_file}"]
-    arguments += ["--config.data.turn_tokens=8", "--show=3"]
+    arguments += ["--config.data.turn_tokens=6", "--show=3"]
     report = json.loads(cli(*arguments, "--json")[1])
     turns = sum(len(record["turns"]) - 1 for record in support.conversations(300))
     assert sum(split["examples"] for split in report["splits"].values()) == turns
     assert "leaked_examples" in report["splits"]["test"]
     lengths = report["lengths"]["turn_tokens"]
-    assert lengths["percentiles"]["50"] <= 8 < lengths["percentiles"]["90"]
+    assert lengths["percentiles"]["50"] <= 6 < lengths["percentiles"]["90"]
     assert 10 < lengths["cut"] < 50
     assert sum(topic["share"] for topic in report["topics"]) == pytest.approx(100)
     assert report["samples"][2]["reply"][0] in cli(*arguments)[1]
