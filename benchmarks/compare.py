@@ -18,7 +18,7 @@ from dialogue_jax.evaluation.tables import format_table
 # Ours are drawn at random, so they need to be more than the baseline's even sample.
 PAPERS = {
     "bctce": ("cmu_dog", "cmu_dog.tar.gz", 4, 6),
-    "hat": ("dailydialog", "ijcnlp_dailydialog.zip", 8, 24),
+    "hat": ("dailydialog", "ijcnlp_dailydialog.zip", 12, 24),
 }
 WORK = {"train": ("train", 64), "decode": ("decode", 64), "reply": ("decode", 1)}
 VARIANTS = {

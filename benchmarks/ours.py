@@ -74,10 +74,12 @@ def main() -> None:
 
     def train() -> int:
         nonlocal state
-        count = 0
+        count, previous = 0, None
         with contextlib.closing(feed(plan, range(args.steps))) as steps:
             for number, batches in enumerate(steps):
-                state, _ = step(state, batches, number, 1e-4)
+                state, report = step(state, batches, number, 1e-4)
+                jax.block_until_ready(previous)  # a step behind, as in training
+                previous = report
                 count += sum((batch.examples != FILLER).sum() for batch in batches)
         jax.block_until_ready(state)
         return count

@@ -1,6 +1,6 @@
 """One training step: a pure function of the state, the micro-batches and the step number."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +50,8 @@ class TrainStep:
 
     def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
         self._model, self._seed, self._optimizer = model, settings.seed, optimizer_of(settings)
-        self.weights = jax.jit(partial(backend.cast_kernels, dtype=dtype))
+        cast = partial(backend.cast_kernels, dtype=dtype)
+        self.weights: Callable = cast if dtype == jnp.float32 else jax.jit(cast)  # jit would copy
         self._zeros = backend.on_each_device(_zeros, WHOLE, SPLIT)
         self._accumulate = backend.on_each_device(
             self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE, WHOLE), SPLIT, donate_argnums=0
