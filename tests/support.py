@@ -27,7 +27,7 @@ def conversations(count, seed=0):
 
     def one():
         secret, chatter = generator.choice(WORDS), " ".join(generator.choices(WORDS, k=6))
-        turns = [f"I like {chatter}", "Good.", "Which word?", f"It is {secret}."]
+        turns = [f"I like {chatter}", "Fine.", "Which word?", f"It is {secret}."]
         return {"turns": turns[: generator.choice([2, 4, 4])], "document": f"Word: {secret}."}
 
     return [one() for _ in range(count)]

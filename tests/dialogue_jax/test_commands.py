@@ -10,7 +10,7 @@ import pytest
 import dialogue_jax
 from tests import support
 
-ASKING = ["I like apple river stone cloud tiger piano", "Good.", "Which word?"]
+ASKING = ["I like apple river stone cloud tiger piano", "Fine.", "Which word?"]
 
 
 def write(path, text):
@@ -30,7 +30,7 @@ def test_chat_holds_a_conversation(model, trained, cli, monkeypatch, tmp_path):
     document = write(tmp_path / "document.txt", "Word: glass.\n")
     status, out, _ = cli("chat", f"--workdir={trained(model)}", f"--document={document}")
     first, second = out.splitlines()
-    assert (status, first, second[:5]) == (0, "Good.", "It is")
+    assert (status, first, second[:5]) == (0, "Fine.", "It is")
 
 
 @pytest.mark.parametrize("model", ["bctce", "hat"])
@@ -45,7 +45,7 @@ def test_generate_replies_to_every_conversation_in_order(model, trained, cli, tm
     assert status == 0
     assert [len(row["turns"]) for row in rows] == [len(record["turns"]) for record in records]
     assert all(row["reply"] for row in rows)
-    assert all((row["reply"] == "Good.") == (len(row["turns"]) == 1) for row in rows[3:])
+    assert all((row["reply"] == "Fine.") == (len(row["turns"]) == 1) for row in rows[3:])
 
 
 def test_sampling_repeats_with_its_seed(trained):
@@ -61,7 +61,7 @@ def test_replying_never_loads_tensorflow_and_is_quiet(trained):
     done = subprocess.run(
         command, input=json.dumps({"turns": ASKING[:1]}), text=True, capture_output=True
     )
-    assert (done.returncode, done.stderr, json.loads(done.stdout)["reply"]) == (0, "", "Good.")
+    assert (done.returncode, done.stderr, json.loads(done.stdout)["reply"]) == (0, "", "Fine.")
 
 
 def test_help_loads_no_numerical_library():
