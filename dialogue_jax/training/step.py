@@ -65,7 +65,7 @@ class TrainStep:
             params = self._model.initial_params(cheap_key(self._seed), example, unigram)
             return TrainState(params, self._optimizer.init(params))
 
-        return backend.jit(initialize, out_shardings=backend.replicated())(example, unigram)
+        return jax.jit(initialize, out_shardings=backend.replicated())(example, unigram)
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
         weights, sums = self.weights(params), self._zeros(params)
