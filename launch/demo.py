@@ -17,8 +17,7 @@ from input_pipeline.examples import Examples
 from input_pipeline.prepare import PreparedCorpus
 
 RUNS = {"bctce": "bctce:demo,tiny,copy", "hat": "hat:demo,tiny"}
-STEPS = {"bctce": 3000, "hat": 1300}  # copying is learnt all at once, sooner or later
-BATCHES = {"train.batch_size": 32, "train.max_shapes": 1}
+BUDGET = {"train.steps": 1300, "train.batch_size": 32, "train.max_shapes": 1}
 
 
 def asking(examples: Examples, questions: set[str]) -> Examples:
@@ -42,8 +41,7 @@ def main(folder: Path) -> None:
     show_progress()
     for name, config in RUNS.items():
         print(f"\n=== {config}, on synthetic data ===", flush=True)
-        changes = BATCHES | {"train.steps": STEPS[name]}
-        dialogue_jax.train(dialogue_jax.get_config(config, changes), folder / name)
+        dialogue_jax.train(dialogue_jax.get_config(config, BUDGET), folder / name)
         print(format_evaluation(dialogue_jax.evaluate(folder / name, meteor=False)))
         responder = dialogue_jax.load(folder / name)
         test = PreparedCorpus(responder.settings.data).examples("test", responder.encoder)
