@@ -23,6 +23,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/shellcheck --external-sources launch/*.sh
 
 # TORCH_PYTHON names an interpreter that already has PyTorch. BENCH holds further options.
 bench: install

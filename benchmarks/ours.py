@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from dialogue_jax import backend, get_config
+from dialogue_jax import backend, devices, get_config
 from dialogue_jax.config import settings_of
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.training.setup import prepare, training_plan
@@ -70,7 +70,7 @@ def main() -> None:
 
     step = TrainStep(model, settings.train, dtype)
     state = step.initial_state(live_batch(examples[:1], (*model.reads, "reply")))
-    plan = training_plan(examples, model, settings.train, jax.device_count())
+    plan = training_plan(examples, model, settings.train, devices.at_hand())
 
     def train() -> int:
         nonlocal state

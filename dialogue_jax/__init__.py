@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dialogue_jax.reporting.report import report
     from dialogue_jax.reproduction import reproduce
     from dialogue_jax.responder import Responder, load
-    from dialogue_jax.training.loop import train
+    from dialogue_jax.training.train import train
 
 __all__ = [
     "InputError",
@@ -39,7 +39,7 @@ _HOMES = {
     "reproduce": "reproduction",
     "Responder": "responder",
     "load": "responder",
-    "train": "training.loop",
+    "train": "training.train",
 }
 
 

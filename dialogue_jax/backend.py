@@ -1,23 +1,19 @@
-"""What depends on the machine: precision, memory, the compilation cache and the devices."""
+"""What depends on the machine: precision, memory, and compiling."""
 
 import ctypes
 import logging
 import platform
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from input_pipeline.cache import cache_folder
 
-DEVICES = "devices"  # the one axis of the mesh
-WHOLE, SPLIT = PartitionSpec(), PartitionSpec(DEVICES)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
@@ -28,7 +24,7 @@ def set_up() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     keep_freed_memory()
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of what is normal
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it also raises
 
 
 def keep_freed_memory() -> None:
@@ -55,26 +51,14 @@ def _bfloat16_is_fast() -> bool:
 
 def cast_kernels(params: PyTree, dtype: jnp.dtype) -> PyTree:
     """The weights to compute with. Embeddings, biases and norms stay in float32."""
+    return params if dtype == jnp.float32 else _cast_kernels(params, dtype)  # jit would copy
+
+
+@partial(jax.jit, static_argnums=1)
+def _cast_kernels(params: PyTree, dtype: jnp.dtype) -> PyTree:
     return jax.tree.map_with_path(
         lambda p, x: x.astype(dtype) if p[-1].key == "kernel" else x, params
     )
-
-
-def mesh() -> Mesh:
-    return Mesh(np.array(jax.devices()), (DEVICES,))
-
-
-def replicated() -> NamedSharding:
-    return NamedSharding(mesh(), WHOLE)
-
-
-def on_each_device(function: Callable, inputs: Any, outputs: Any, **jit_options: Any) -> Callable:
-    """Compiles a function of one device's share. Each input and output is WHOLE or SPLIT."""
-    # Unchecked, or JAX would sum the gradients of whole inputs over the devices by itself.
-    local = jax.shard_map(
-        function, mesh=mesh(), in_specs=inputs, out_specs=outputs, check_vma=False
-    )
-    return jit(local, **jit_options)
 
 
 def jit(function: Callable, **options: Any) -> Callable:

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from dialogue_jax import backend
+from dialogue_jax import devices
+from dialogue_jax.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from input_pipeline.examples import Examples
 from input_pipeline.layout import Batch, in_order
@@ -39,12 +40,13 @@ def unigram(examples: Examples, vocab_size: int) -> Float[np.ndarray, " vocab"]:
 
 class Likelihood:
     def __init__(self, model: DialogueModel) -> None:
-        def losses(weights: PyTree, batch: Batch) -> Float[Array, " rows"]:
+        def losses(weights: PyTree, batch: Batch) -> tuple[Int[Array, " rows"], Array]:
             log_probs: Any = model.apply({"params": weights}, batch)
-            return -jax.ops.segment_sum(log_probs, batch.reply.rows, len(batch.examples))
+            totals = jax.ops.segment_sum(log_probs, batch.reply.rows, len(batch.examples))
+            return devices.gathered((batch.examples, -totals))
 
         self._model = model
-        self._losses = backend.on_each_device(losses, (backend.WHOLE, backend.SPLIT), backend.SPLIT)
+        self._losses = devices.with_jit(losses, (WHOLE, SPLIT), WHOLE)
 
     def losses(
         self, weights: PyTree, examples: Examples, rows: int = _ROWS_PER_DEVICE
@@ -56,7 +58,6 @@ class Likelihood:
             self._model.cost,
             micro_batch_size=min(rows * jax.device_count(), len(examples)),
             max_shapes=_MAX_SHAPES,
-            devices=jax.device_count(),
+            devices=devices.at_hand(),
         )
-        results = [(batch.examples, self._losses(weights, batch)) for batch in plan]
-        return in_order(results).astype(np.float64)
+        return in_order([self._losses(weights, batch) for batch in plan]).astype(np.float64)

@@ -35,8 +35,9 @@ def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":
     """From the `model` section of a config."""
     options = dict(section)
     name = options.pop("name")
+    known = model_defaults(name)
     for key, value in options.items():
-        require_known("model setting", key, model_defaults(name))
+        require_known("model setting", key, known)
         require(type(value) is not int or value > 0, f"model.{key} must be at least 1")
     require(0 <= options.get("dropout", 0) < 1, "model.dropout must be at least 0 and under 1")
     model = find(MODELS, name)(vocab_size=vocab_size, **options)

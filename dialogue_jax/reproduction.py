@@ -14,8 +14,9 @@ from dialogue_jax.config import Changes, flatten, get_config, override, settings
 from dialogue_jax.evaluation.evaluate import evaluate, require_scorable
 from dialogue_jax.papers import config_name
 from dialogue_jax.reporting.report import report
-from dialogue_jax.training.loop import train
-from input_pipeline.cache import content_digest, digest
+from dialogue_jax.training.train import train
+from input_pipeline import storage
+from input_pipeline.cache import at_hand, content_digest, digest
 from input_pipeline.errors import InputError, require, require_known
 from input_pipeline.prepare import PreparedCorpus
 
@@ -40,7 +41,7 @@ def reproduce(
 
     Gives the "finished" run folders, what "failed" with each cause, and the page of the "report".
     """
-    tables, root = registry.find(registry.PAPERS, paper), Path(workdir).expanduser()
+    tables, root = registry.find(registry.PAPERS, paper), storage.local(workdir)
     for row in rows or ():
         require_known("row", row, tables.rows)
     require_scorable(split, limit, vectors)
@@ -102,7 +103,7 @@ def _data_key(config: ConfigDict, split: str) -> str:
 def _complete(config: ConfigDict, folder: Path, data_key: str, scoring: dict[str, Any]) -> None:
     settings = settings_of(config)
     files = [path for path in (settings.topics.source, scoring["vectors"]) if path]
-    contents = [content_digest(Path(path).expanduser()) for path in files]
+    contents = [content_digest(at_hand(str(path))) for path in files]
     request = digest(dataclasses.asdict(settings), scoring, data_key, contents)
     receipt = folder / "reproduced.txt"
     if receipt.exists() and receipt.read_text() == request:

@@ -2,11 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
@@ -78,5 +76,5 @@ def load(
     encoder = run.encoder(settings)
     model = registry.build_model(settings.model, len(encoder.tokenizer))
     step, params = load_params(run.checkpoints, checkpoint)
-    cast = partial(backend.cast_kernels, dtype=backend.compute_dtype(settings.precision))
-    return Responder(settings, encoder, model, jax.jit(cast)(params), step)
+    weights = backend.cast_kernels(params, backend.compute_dtype(settings.precision))
+    return Responder(settings, encoder, model, weights, step)

@@ -31,9 +31,11 @@ class TrainSettings:
     log_every: int = 50
     checkpoint_every: int = 500
     validate_every: int = 0  # steps; once an epoch if not set
+    parallel: str = "jit"  # or "pmap"
 
     def __post_init__(self) -> None:
-        require_at_least(0, "train", self, *vars(self))
+        require_known("train.parallel", self.parallel, ("jit", "pmap"))
+        require_at_least(0, "train", self, *(vars(self).keys() - {"parallel"}))
         counts = ("epochs", "batch_size", "micro_batches", "max_shapes", "neighbours")
         require_at_least(1, "train", self, *counts, "log_every", "checkpoint_every")
 
@@ -95,6 +97,7 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     decode: DecodeSettings = field(default_factory=DecodeSettings)
     precision: str = "auto"  # of matrix products; "auto" is the faster one on this machine
+    init_from: str = ""  # a run whose weights and tokenizer this one starts from
 
     def __post_init__(self) -> None:
         require_known("precision", self.precision, ("auto", "float32", "bfloat16"))

@@ -10,7 +10,7 @@ from dialogue_jax.evaluation.tables import format_table
 from dialogue_jax.training.setup import prepare, training_plan
 from input_pipeline.encoder import Encoder
 from input_pipeline.examples import Examples
-from input_pipeline.plan import Plan
+from input_pipeline.plan import ONE_DEVICE, Plan
 from input_pipeline.prepare import PreparedCorpus
 from input_pipeline.split import EMPTY
 
@@ -35,7 +35,7 @@ def survey(config: Config, show: int = 0) -> dict[str, Any]:
     return report | {
         "vocabulary": len(encoder.tokenizer),
         "lengths": _lengths(examples),
-        "padding": _padding(training_plan(examples, model, settings.train, devices=1)),
+        "padding": _padding(training_plan(examples, model, settings.train, ONE_DEVICE)),
         "topics": _topics(examples, encoder) if encoder.topics else None,
         "samples": [_sample(examples[[row]], encoder, (*model.reads, "reply")) for row in rows],
     }

@@ -8,13 +8,16 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from input_pipeline import storage
 from input_pipeline.errors import require
 
 _FORMAT = 1  # raise it when a change to the code changes what is prepared
 
 
 def cache_folder(chosen: str = "") -> Path:
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("dialogue-jax")
+    """A cache in a bucket is mirrored in the user's own, since arrays are memory-mapped."""
+    is_local = chosen and not storage.is_remote(chosen)
+    return storage.local(chosen) if is_local else platformdirs.user_cache_path("dialogue-jax")
 
 
 def digest(*parts: object) -> str:
@@ -43,3 +46,25 @@ def cached(folder: Path, build: Callable[[Path], object]) -> Path:
                 build(partial)
                 partial.rename(folder)
     return folder
+
+
+def mirrored(folder: Path, build: Callable[[Path], object], remote: storage.Location) -> Path:
+    """Like `cached`, but what one machine has built, the others download."""
+    receipt = remote.with_suffix(".whole")
+    if receipt.exists():
+        return cached(folder, lambda partial: storage.copy(remote, partial))
+    storage.copy(cached(folder, build), remote)
+    receipt.write_bytes(b"")
+    return folder
+
+
+def at_hand(source: str) -> Path:
+    """A file or folder on this machine: the source itself, or a copy of one in a bucket."""
+    if not storage.is_remote(source):
+        require("://" not in source, f"{source}: only local and gs:// paths can be read")
+        return Path(source).expanduser()
+    remote = storage.locate(source)
+    require(remote.exists(), f"{source}: no such file or folder")
+    versions = [(str(x), x.stat().length, x.stat().mtime) for x in storage.files_under(remote)]
+    folder = cache_folder() / "fetched" / digest(versions)
+    return cached(folder, lambda partial: storage.copy(remote, partial / remote.name)) / remote.name

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
+from input_pipeline.cache import digest
 from input_pipeline.conversation import Conversation
 from input_pipeline.examples import Examples
 from input_pipeline.ragged import Ragged
@@ -20,6 +21,10 @@ class Encoder:
     settings: DataSettings
     tokenizer: Tokenizer
     topics: Topics | None
+
+    @property
+    def key(self) -> str:
+        return digest(self.tokenizer.model, self.topics and self.topics.key)
 
     def encode(self, split: Split) -> tuple[Ragged, Int[np.ndarray, " turns"]]:
         """The tokens of each text, and the topic before each turn."""

@@ -27,6 +27,4 @@ def located(path: object, line: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if str(error).startswith(str(path)):  # it is already located
-            raise
         raise InputError(f"{path}, line {line}: {error}") from None

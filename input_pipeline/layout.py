@@ -18,6 +18,8 @@ FILLER = -1  # in place of an example's number: a row with no tokens and no weig
 # The channels with several sequences in a row, each with the name of their count among the sizes.
 SEVERAL = {"turns": "depth", "documents": "sections"}
 Tensor = Any  # a NumPy array on the host, a JAX array on the device
+Shares = Int[np.ndarray, "shares rows"]  # the examples of each device
+Lengths = Int[np.ndarray, "shares rows sequences"]
 
 
 class Text(NamedTuple):
@@ -25,9 +27,7 @@ class Text(NamedTuple):
 
     ids: Int[Tensor, " tokens"]
     positions: Int[Tensor, " tokens"]  # within the sequence
-    cells: Int[
-        Tensor, " tokens"
-    ]  # where in the flattened grid each belongs; of a shared turn, one place
+    cells: Int[Tensor, " tokens"]  # its place in the flattened grid; one of them, if it is shared
     grid: Int[Tensor, "rows *turns length"]  # which token each cell holds
 
     @property
@@ -83,73 +83,106 @@ def first_uses(texts: Int[np.ndarray, "*batch n"]) -> Int[np.ndarray, "*batch n"
     return np.take_along_axis(np.take_along_axis(order, starts, -1), order.argsort(), -1)
 
 
-def place(
-    examples: Examples, numbers: Int[np.ndarray, " rows"], channel: str, lane: int
-) -> Int[np.ndarray, "rows sequences"]:
-    """Where each sequence starts among the packed tokens.
+def held_once(
+    examples: Examples, shares: Shares, channel: str, lengths: Lengths
+) -> tuple[Int[np.ndarray, "shares all"], Int[np.ndarray, "shares all"]]:
+    """The tokens that each sequence adds to its share, and which sequence holds its tokens.
 
-    A turn that several examples have is held once. Turns are read by recurrent layers, which run
-    along lanes of `lane` tokens side by side, so none may cross from one lane to the next: they
-    are placed by first fit, the longest first.
+    A turn that several examples have is held by the first of them.
     """
-    real = (numbers != FILLER)[:, None]
-    lengths = (examples[numbers].spans(channel).lengths.sum(-1) * real).ravel()
+    real = (shares != FILLER)[..., None]
+    added = (lengths * real).reshape(len(shares), -1)
+    itself = np.broadcast_to(np.arange(added.shape[1]), added.shape)
     if channel != "turns":
-        return (lengths.cumsum() - lengths).reshape(len(numbers), -1)
-    first = first_uses(np.where(real, examples.history[numbers], NO_TURN).ravel())
-    lengths *= first == np.arange(len(first))
-    starts, used = np.zeros_like(lengths), np.zeros_like(lengths)
-    for turn in np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]:
-        first_fit = (used <= lane - lengths[turn]).argmax()
-        starts[turn] = first_fit * lane + used[first_fit]
-        used[first_fit] += lengths[turn]
-    return starts[first].reshape(len(numbers), -1)
+        return added, itself
+    first = first_uses(np.where(real, examples.history[shares], NO_TURN).reshape(added.shape))
+    return added * (first == itself), first
+
+
+def place(
+    examples: Examples, shares: Shares, channel: str, lengths: Lengths, lane: int
+) -> tuple[Int[np.ndarray, "shares rows sequences"], Int[np.ndarray, " shares"]]:
+    """Where each sequence starts among its share's packed tokens, and where the last ends."""
+    added, holder = held_once(examples, shares, channel, lengths)
+    starts = _in_lanes(added, lane) if channel == "turns" else added.cumsum(1) - added
+    return np.take_along_axis(starts, holder, 1).reshape(lengths.shape), (starts + added).max(1)
 
 
 def lay_out(
-    examples: Examples, numbers: Int[np.ndarray, " rows*devices"], shape: Shape
+    examples: Examples,
+    numbers: Int[np.ndarray, " rows*devices"],
+    shape: Shape,
+    devices: slice = slice(None),
 ) -> Iterator[Batch]:
     """The examples as one batch, or as several in the rare case that their tokens overflow it.
 
-    Each device's share is laid out on its own, and the shares are joined along the first axis of
-    every array.
+    The shares of these `devices` are each laid out on their own, and joined along the first axis
+    of every array. All shares are measured, so that every host divides a batch alike.
     """
-    dealt = numbers.reshape(-1, shape.rows)
-    try:
-        shares = [_share(examples, share, shape) for share in dealt]
-    except OverflowError:
-        counts = (dealt != FILLER).cumsum(1)
-        if counts.max() == 1:
-            raise
-        first_half = counts.ravel() <= counts.max() // 2
-        for half in (first_half, ~first_half):
-            yield from lay_out(examples, np.where(half, numbers, FILLER), shape)
-    else:
-        yield _join(shares)
+    shares, placed = numbers.reshape(-1, shape.rows), {}
+    for channel, room in shape.rooms.items():
+        spans = examples[numbers].spans(channel)
+        starts, lengths = (part.reshape(*shares.shape, *part.shape[1:]) for part in spans)
+        lengths = lengths * (shares != FILLER)[..., None, None]
+        places, ends = place(examples, shares, channel, lengths.sum(-1), room.length)
+        if ends.max() > room.tokens:
+            for half in _halves(shares):
+                yield from lay_out(examples, half.ravel(), shape, devices)
+            return
+        placed[channel] = starts, lengths, places
+
+    def share(device: int) -> Batch:
+        chosen = examples[shares[device]]
+        texts = {
+            name: _text(
+                examples, name, room, *(x[device, :, : room.sequences] for x in placed[name])
+            )
+            for name, room in shape.rooms.items()
+        }
+        topic_words = chosen.topic_pieces[chosen.topic] if shape.topic_words else None
+        shown = chosen.documents_in_turn()[1] if "documents" in texts else None
+        return Batch(shares[device].astype(np.int32), **texts, shown=shown, topic_words=topic_words)
+
+    yield _join([share(device) for device in range(len(shares))[devices]])
 
 
-def in_order(results: Iterable[tuple[Int[np.ndarray, " rows"], Tensor]]) -> np.ndarray:
+def in_order(results: Iterable[tuple[Int[Tensor, " rows"], Tensor]]) -> np.ndarray:
     """From each batch's example numbers and a result for each row, to one for each example."""
     numbers, values = (np.concatenate(column) for column in zip(*results, strict=True))
     return values[np.argsort(numbers)[np.count_nonzero(numbers == FILLER) :]]
 
 
-def _share(examples: Examples, numbers: Int[np.ndarray, " rows"], shape: Shape) -> Batch:
-    chosen = examples[numbers]
-    texts = {name: _text(examples, numbers, name, room) for name, room in shape.rooms.items()}
-    topic_words = chosen.topic_pieces[chosen.topic] if shape.topic_words else None
-    shown = chosen.documents_in_turn()[1] if "documents" in texts else None
-    return Batch(numbers.astype(np.int32), **texts, shown=shown, topic_words=topic_words)
+def _in_lanes(lengths: Int[np.ndarray, "shares all"], lane: int) -> Int[np.ndarray, "shares all"]:
+    """Recurrent layers run along lanes of `lane` tokens side by side, so no turn may cross from
+    one lane to the next. They are placed by first fit, the longest first."""
+    order, share = np.argsort(-lengths, kind="stable"), np.arange(len(lengths))
+    starts, used = np.zeros_like(lengths), np.zeros_like(lengths)
+    for turn in order.T[: np.count_nonzero(lengths, axis=1).max()]:
+        length = lengths[share, turn]
+        first_fit = (used <= lane - length[:, None]).argmax(1)
+        starts[share, turn] = first_fit * lane + used[share, first_fit]
+        used[share, first_fit] += length
+    return starts * (lengths > 0)
 
 
-def _text(examples: Examples, numbers: Int[np.ndarray, " rows"], channel: str, room: Room) -> Text:
-    starts, spans = (part[:, : room.sequences] for part in examples[numbers].spans(channel))
-    spans = spans * (numbers != FILLER)[:, None, None]
+def _halves(shares: Shares) -> tuple[Shares, Shares]:
+    counts = (shares != FILLER).cumsum(1)
+    if counts.max() == 1:
+        raise OverflowError("one example has more tokens than its shape has room for")
+    is_first = counts <= counts.max() // 2
+    return np.where(is_first, shares, FILLER), np.where(is_first, FILLER, shares)
+
+
+def _text(
+    examples: Examples,
+    channel: str,
+    room: Room,
+    starts: Int[np.ndarray, "rows sequences spans"],
+    spans: Int[np.ndarray, "rows sequences spans"],
+    places: Int[np.ndarray, "rows sequences"],
+) -> Text:
     lengths = spans.sum(-1).ravel()
-    places = place(examples, numbers, channel, room.length)[:, : room.sequences]
     slots = concatenated_ranges(places.ravel(), lengths)
-    if slots.max(initial=0) >= room.tokens:
-        raise OverflowError(channel)
     cells = concatenated_ranges(np.arange(len(lengths)) * room.length, lengths)
     ids = examples.tokens.values[concatenated_ranges(starts.ravel(), spans.ravel())]
 
@@ -159,7 +192,7 @@ def _text(examples: Examples, numbers: Int[np.ndarray, " rows"], channel: str, r
         return result
 
     grid_size = len(lengths) * room.length
-    grid = scatter(slots, cells, grid_size, room.tokens).reshape(len(numbers), -1, room.length)
+    grid = scatter(slots, cells, grid_size, room.tokens).reshape(len(places), -1, room.length)
     return Text(
         ids=scatter(ids, slots, room.tokens, PAD),
         positions=scatter(cells % room.length, slots, room.tokens, 0),

@@ -15,7 +15,7 @@ from jaxtyping import Int
 
 from input_pipeline.examples import Examples
 from input_pipeline.grouping import Cost, group_by_size
-from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, first_uses, lay_out, place
+from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, held_once, lay_out, place
 
 _MICRO_BATCHES_PER_SHAPE = 16  # with fewer, compiling a shape takes longer than it saves
 _SAMPLED_SHARES = 48
@@ -29,6 +29,14 @@ class MicroBatch(NamedTuple):
     numbers: Int[np.ndarray, " size"]  # FILLER where a group runs out
 
 
+class Devices(NamedTuple):
+    total: int = 1
+    here: slice = slice(None)  # those of this host
+
+
+ONE_DEVICE = Devices()
+
+
 class Plan:
     def __init__(
         self,
@@ -40,7 +48,7 @@ class Plan:
         micro_batches: int = 1,
         max_shapes: int,
         neighbours: int = 8,
-        devices: int = 1,
+        devices: Devices = ONE_DEVICE,
         seed: int = 0,
     ) -> None:
         self.examples, self.size, self.micro_batches = examples, micro_batch_size, micro_batches
@@ -65,8 +73,14 @@ class Plan:
         return [
             batch
             for group, numbers in self.batch(step)
-            for batch in lay_out(self.examples, self._fill(numbers), self.shapes[group])
+            for batch in lay_out(
+                self.examples, self._fill(numbers), self.shapes[group], self.devices.here
+            )
         ]
+
+    def count(self, step: int) -> int:
+        """The examples of a step, on all hosts."""
+        return sum(int((numbers != FILLER).sum()) for _, numbers in self.batch(step))
 
     def __iter__(self) -> Iterator[Batch]:
         """Every example once."""
@@ -112,30 +126,23 @@ class Plan:
         return padded.reshape(-1, self._neighbours)
 
     def _tokens(self, runs: np.ndarray, channel: str) -> Int[np.ndarray, " runs"]:
-        lengths = (self._lengths[channel][runs] * (runs != FILLER)[..., None]).reshape(
-            len(runs), -1
-        )
-        if channel == "turns":
-            first = first_uses(self.examples.history[runs].reshape(len(runs), -1))
-            lengths *= first == np.arange(first.shape[1])
-        return lengths.sum(1)
+        return held_once(self.examples, runs, channel, self._lengths[channel][runs])[0].sum(1)
 
     def _fill(self, numbers: np.ndarray) -> np.ndarray:
-        return np.pad(numbers, (0, -self.size % self.devices), constant_values=FILLER)
+        return np.pad(numbers, (0, -self.size % self.devices.total), constant_values=FILLER)
 
     def _shape(self, group: np.ndarray, topic_words: bool) -> Shape:
-        rows, random = math.ceil(self.size / self.devices), np.random.default_rng(0)
+        rows, random = math.ceil(self.size / self.devices.total), np.random.default_rng(0)
         shares: list[np.ndarray] = []
         while len(shares) < _SAMPLED_SHARES:
             for numbers in self._deal(group, random)[:_SAMPLED_SHARES]:
                 shares.extend(self._fill(numbers).reshape(-1, rows))
+        sample = np.array([share for share in shares[:_SAMPLED_SHARES] if (share != FILLER).any()])
 
         def room(channel: str, lengths: np.ndarray) -> Room:
             sequences = int(np.count_nonzero(lengths[group], axis=1).max(initial=1))
             length = _round_up(lengths[group].max(initial=1), _LENGTH_STEP)
-            sample = (share[share != FILLER] for share in shares[:_SAMPLED_SHARES])
-            ends = (place(self.examples, x, channel, length) + lengths[x] for x in sample if len(x))
-            needed = np.array([end.max() for end in ends])
+            _, needed = place(self.examples, sample, channel, lengths[sample], length)
             expected = max(needed.max(), needed.mean() + _DEVIATIONS * needed.std())
             tokens = np.clip(expected, sequences * length, rows * sequences * length)
             step = length if channel == "turns" else _TOKEN_STEP

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool
 
-from input_pipeline import corpora
-from input_pipeline.cache import cache_folder, cached, content_digest, digest
+from input_pipeline import corpora, storage
+from input_pipeline.cache import at_hand, cache_folder, cached, content_digest, digest, mirrored
 from input_pipeline.conversation import SPLITS
 from input_pipeline.encoder import Encoder
 from input_pipeline.errors import require
@@ -53,9 +53,9 @@ class PreparedCorpus:
         )
         return self.splits[name]
 
-    def encoder(self, topics: TopicSettings | None) -> Encoder:
+    def encoder(self, topics: TopicSettings | None, tokenizer: Tokenizer | None = None) -> Encoder:
         """Learnt from the training split, with topics if there are settings for them."""
-        tokenizer = self._tokenizer()
+        tokenizer = tokenizer or self._tokenizer()
         return Encoder(
             self.settings, tokenizer, self._topics(topics, tokenizer) if topics else None
         )
@@ -92,7 +92,7 @@ class PreparedCorpus:
         return Tokenizer((folder / "model").read_bytes())
 
     def _topics(self, settings: TopicSettings, tokenizer: Tokenizer) -> Topics:
-        source = Path(settings.source).expanduser() if settings.source else None
+        source = at_hand(settings.source) if settings.source else None
 
         def build(folder: Path) -> None:
             logger.info("Learning topics from %s", source or "the training split")
@@ -107,8 +107,10 @@ class PreparedCorpus:
 
     def stage(self, name: str, build: Callable[[Path], object], *inputs: object) -> Path:
         """A folder that `build` fills once for this corpus and these inputs."""
-        corpus = self._cache / f"{self.settings.corpus}-{self.key}"
-        return cached(corpus / f"{name}-{digest(*inputs)}", build)
+        place = f"{self.settings.corpus}-{self.key}/{name}-{digest(*inputs)}"
+        if storage.is_remote(self.settings.dir):
+            return mirrored(self._cache / place, build, storage.locate(self.settings.dir) / place)
+        return cached(self._cache / place, build)
 
 
 def _sample(documents: Iterable[str]) -> list[str]:

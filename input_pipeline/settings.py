@@ -1,7 +1,6 @@
 """The `data` and `topics` sections of a config."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from input_pipeline.errors import require, require_known
 from input_pipeline.files import require_encoding
@@ -19,7 +18,7 @@ def require_at_least(least: float, section: str, settings: object, *names: str) 
 @dataclass(frozen=True)
 class DataSettings:
     corpus: str = "custom"
-    source: str = ""  # a local archive, folder or file in place of the download
+    source: str = ""  # an archive, folder or file in place of the download
     dir: str = ""  # where prepared data is cached; the user's cache folder if empty
     encoding: str = "utf-8"  # of your own files, unless they start with a byte-order mark
     columns: str = ""  # unusual headers of a table, as "conversation=Ticket,text=Note"
@@ -28,6 +27,7 @@ class DataSettings:
     turn_tokens: int = 50
     document_tokens: int = 640
     document_as_turn: bool = False  # pinned before the history, for a model that reads none
+    lower: bool = False  # lower-case your own text too
 
     def __post_init__(self) -> None:
         require_at_least(1, "data", self, "history_turns", "turn_tokens", "document_tokens")
@@ -37,10 +37,6 @@ class DataSettings:
         require_encoding(self.encoding)
 
     @property
-    def source_path(self) -> Path | None:
-        return Path(self.source).expanduser() if self.source else None
-
-    @property
     def private_documents(self) -> bool:
         """A persona is hidden from the other speaker."""
         return self.corpus == "personachat"
@@ -48,7 +44,7 @@ class DataSettings:
     @property
     def lower_case(self) -> bool:
         """The papers' corpora are lower-cased; the user's own keeps its case."""
-        return self.corpus != "custom"
+        return self.lower or self.corpus != "custom"
 
 
 @dataclass(frozen=True)

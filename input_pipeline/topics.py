@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -33,12 +33,12 @@ class Topics:
     pieces: Int[np.ndarray, "topics topic_words"]  # distinct ids, the likeliest first
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        with np.load(path) as arrays:
+    def open(cls, file: Path | BinaryIO) -> Self:
+        with np.load(file) as arrays:
             return cls(**arrays)
 
-    def save(self, path: Path) -> None:
-        np.savez(path, vocabulary=self.vocabulary, posterior=self.posterior, pieces=self.pieces)
+    def save(self, file: Path | BinaryIO) -> None:
+        np.savez(file, vocabulary=self.vocabulary, posterior=self.posterior, pieces=self.pieces)
 
     @cached_property
     def key(self) -> str:

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import dataclasses
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from input_pipeline.conversation import SPLITS
 from input_pipeline.errors import require
 
 _CONFIG = "MODEL:CORPUS[,OPTION...], such as bctce:cmu_dog,small,copy, or your own .py file"
+_WORKDIR = "the run folder, here or at gs://"
 _ANY_SETTING = "Any setting can be overridden, as in --config.train.epochs=2."
 _MOVED_DATA = "If the corpus has moved, say where with --config.data.source=PATH."
 
@@ -24,6 +26,15 @@ def parse(argv: Sequence[str]) -> Namespace:
     command = arguments.command.replace("_", " ")
     has_config = command not in ("score", "judge score", "report")
     require(has_config or not arguments.overrides, f"{command} takes no --config")
+    by_hand = [name in given for name in ("coordinator", "processes", "process_id")]
+    require(
+        all(by_hand) or not any(by_hand),
+        "give --coordinator, --processes and --process-id together",
+    )
+    if all(by_hand):
+        address = re.fullmatch(r".+:\d+", arguments.coordinator)
+        require(address, f"--coordinator must be HOST:PORT, not {arguments.coordinator!r}")
+    arguments.distributed = given.get("distributed") or all(by_hand)
     return arguments
 
 
@@ -33,7 +44,8 @@ def _parser() -> Parser:
 
     train = parser.command("train", "Train a model. Run it again to resume.", _ANY_SETTING)
     train.option("--config", _CONFIG, required=True)
-    train.option("--workdir", "the run folder", type=Path, required=True)
+    train.option("--workdir", _WORKDIR, required=True)
+    _processes(train)
 
     evaluate = parser.command("evaluate", "Score a run, beside floors and the paper.", _MOVED_DATA)
     _trained_run(evaluate)
@@ -42,13 +54,15 @@ def _parser() -> Parser:
     evaluate.option("--controls", "spoil each input, to see if it is used", action="store_true")
     _scoring(evaluate)
     _decoding(evaluate)
+    _processes(evaluate)
 
     generate = parser.command("generate", 'Reply to conversations, as JSON Lines with "reply".')
     _trained_run(generate)
-    generate.option("--input", "conversations in any format; - is stdin", type=Path, required=True)
+    generate.option("--input", "conversations in any format; - is stdin", required=True)
     generate.option("--encoding", "of the input", default="utf-8")
     generate.option("--columns", "unusual headers, as conversation=Ticket,text=Note", default="")
     _decoding(generate)
+    _processes(generate)
 
     chat = parser.command("chat", "Talk to a run. End with Ctrl-D.")
     _trained_run(chat)
@@ -71,7 +85,7 @@ def _parser() -> Parser:
         "reproduce", "Train and score each row of a paper's tables.", _ANY_SETTING
     )
     paper.option("paper", "bctce or hat")
-    paper.option("--workdir", "a folder for the runs and the report", type=Path, required=True)
+    paper.option("--workdir", "a folder for the runs and the report", required=True)
     paper.option("--size", "of the models", choices=("paper", "small", "tiny"), default="paper")
     paper.option("--corpora", "in place of the paper's; CORPUS=PATH for a local copy", nargs="+")
     paper.option("--rows", "only these, such as hred hat,no_topic", nargs="+")
@@ -82,12 +96,12 @@ def _parser() -> Parser:
     _decoding(paper)
 
     report = parser.command("report", "Set evaluated runs side by side, in tables and on a page.")
-    report.option("folders", "run folders, or folders that hold them", type=Path, nargs="+")
-    report.option("--output", "a folder for the files", type=Path, default="report")
+    report.option("folders", "run folders, or folders that hold them", nargs="+")
+    report.option("--output", "a folder for the files", default="report")
 
     judge = parser.command("judge", "Human evaluation: export sheets, or score them.")
     export = judge.command("judge_export", "Write blinded sheets, and their key.", _MOVED_DATA)
-    export.option("runs", "run folders, on the same corpus", type=Path, nargs="+")
+    export.option("runs", "run folders, on the same corpus", nargs="+")
     export.option("--paper", "whose questions to ask", choices=RUBRICS, required=True)
     export.option("--output", "a folder for key.json and sheets/", type=Path, required=True)
     export.option("--samples", "how many examples", type=int, default=100)
@@ -103,8 +117,15 @@ def _parser() -> Parser:
 
 
 def _trained_run(command: Parser) -> None:
-    command.option("--workdir", "the run folder", type=Path, required=True)
+    command.option("--workdir", _WORKDIR, required=True)
     command.option("--checkpoint", "which to use", choices=("best", "latest"), default="best")
+
+
+def _processes(command: Parser) -> None:
+    command.option("--distributed", "join the job's other processes", action="store_true")
+    command.option("--coordinator", "join them at process 0's address", metavar="HOST:PORT")
+    command.option("--processes", "how many there are", type=int, metavar="N")
+    command.option("--process-id", "which of them this is, from 0", type=int, metavar="N")
 
 
 def _scoring(command: Parser) -> None:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import dialogue_jax
+from input_pipeline.cache import at_hand, digest
 from input_pipeline.errors import InputError, require
-from input_pipeline.files import read_text
+from input_pipeline.files import STDIN, read_text
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +34,14 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def generate(arguments: Namespace) -> None:
+    from dialogue_jax import hosts
     from input_pipeline.formats import read_conversations
 
-    conversations = list(read_conversations(arguments.input, arguments.encoding, arguments.columns))
+    with hosts.together():
+        path = STDIN if arguments.input == "-" else at_hand(arguments.input)
+        conversations = list(read_conversations(path, arguments.encoding, arguments.columns))
+    if arguments.distributed:
+        hosts.require_agreement("input", digest(conversations))
     replies = _load(arguments).replies(conversations)
     for (turns,), reply in zip(conversations, replies, strict=True):
         record = {"turns": [turn.text for turn in turns], "reply": reply}

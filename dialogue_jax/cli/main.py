@@ -1,10 +1,13 @@
 """Runs a command, and turns a user's mistake into one line."""
 
+import contextlib
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from dialogue_jax.cli import commands
 from dialogue_jax.cli.arguments import parse
@@ -15,19 +18,56 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     show_progress()
+    sys.unraisablehook = _report
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
-        getattr(commands, arguments.command)(arguments)
+        command = getattr(commands, arguments.command)
+        _with_others(command, arguments) if arguments.distributed else command(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as under `| head`; Python would try to flush again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
     except (InputError, OSError) as error:
-        print("dialogue-jax:", " ".join(str(error).splitlines()), file=sys.stderr)
+        _complain(str(error))
         return 1
     return 0
+
+
+def _report(unraisable: Any) -> None:
+    """After one write of a checkpoint has failed, TensorStore would print this for every other."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
+
+
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _complain(message: str) -> None:
+    print("dialogue-jax:", " ".join(message.splitlines()), file=sys.stderr, flush=True)
+
+
+def _with_others(command: Callable[[Namespace], None], arguments: Namespace) -> None:
+    """Only the first process speaks, but for errors."""
+    from jax.errors import JaxRuntimeError
+
+    from dialogue_jax import hosts
+
+    hosts.join(arguments.coordinator, arguments.processes, arguments.process_id)
+    if not hosts.is_leader():
+        logging.disable(logging.WARNING)
+    # Gloo prints on standard output, so our results go to a copy of it.
+    results = os.fdopen(os.dup(1), "w", encoding="utf-8") if hosts.is_leader() else io.StringIO()
+    _discard_output()
+    try:
+        with results, contextlib.redirect_stdout(results):
+            command(arguments)
+        hosts.exchange()  # none may leave while another is at work
+    except JaxRuntimeError as error:
+        _complain(f"a device or another process failed; run the same command to go on ({error})")
+        os._exit(1)  # an orderly exit would wait for the others
 
 
 def show_progress() -> None:

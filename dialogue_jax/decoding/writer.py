@@ -8,15 +8,16 @@ import numpy as np
 from jaxtyping import Array, Int, PyTree
 from tqdm import tqdm
 
-from dialogue_jax import backend
-from dialogue_jax.backend import SPLIT, WHOLE
+from dialogue_jax import backend, devices
 from dialogue_jax.decoding.search import decode
+from dialogue_jax.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import DecodeSettings
 from input_pipeline.examples import Examples
 from input_pipeline.layout import Batch, in_order
 from input_pipeline.plan import Plan, live_batch
 
+Written = tuple[Int[Array, " rows"], Int[Array, "rows steps"]]  # example numbers, and tokens
 _MAX_SHAPES = 4
 _LIVE_ROWS = 4  # up to here, a roomy shape that is already compiled beats a tight one that is not
 
@@ -39,12 +40,12 @@ class Writer:
         """The tokens of the best reply to each."""
         if len(examples) <= _LIVE_ROWS:
             batch = live_batch(examples, self._model.reads)
-            return in_order([(batch.examples, self._alone(self._weights, batch, self._seed))])
+            return in_order([self._alone(self._weights, batch, self._seed)])
         plan, results = self.plan(examples), []
         for batch in tqdm(
             plan, "Replying", plan.steps_per_epoch, leave=False, delay=2, disable=None
         ):
-            results.append((batch.examples, self.write(batch)))
+            results.append(self.write(batch))
             jax.block_until_ready(results[-2:-1])  # a batch behind, so the device is never idle
         return in_order(results)
 
@@ -55,10 +56,10 @@ class Writer:
             self._model.cost,
             micro_batch_size=min(self._batch_size, len(examples)),
             max_shapes=_MAX_SHAPES,
-            devices=jax.device_count(),
+            devices=devices.at_hand(),
         )
 
-    def write(self, batch: Batch) -> Int[Array, "rows steps"]:
+    def write(self, batch: Batch) -> Written:
         return self._spread(self._weights, batch, self._seed)
 
 
@@ -66,7 +67,8 @@ class Writer:
 def _compiled(model: DialogueModel, settings: DecodeSettings, blanks: tuple[int, ...]) -> tuple:
     """For a batch as it is, and for one that has a share for each device."""
 
-    def best(weights: PyTree, batch: Batch, seed: Array) -> Int[Array, "rows steps"]:
-        return decode(model, settings, weights, batch, seed, blanks).tokens[:, 0]
+    def best(weights: PyTree, batch: Batch, seed: Array) -> Written:
+        return batch.examples, decode(model, settings, weights, batch, seed, blanks).tokens[:, 0]
 
-    return backend.jit(best), backend.on_each_device(best, (WHOLE, SPLIT, WHOLE), SPLIT)
+    spread = devices.with_jit(lambda *x: devices.gathered(best(*x)), (WHOLE, SPLIT, WHOLE), WHOLE)
+    return backend.jit(best), spread

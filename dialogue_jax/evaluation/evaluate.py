@@ -2,30 +2,49 @@
 
 import dataclasses
 import logging
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dialogue_jax import hosts
 from dialogue_jax.config import Changes
 from dialogue_jax.evaluation import floors
 from dialogue_jax.evaluation.controls import controls_for
-from dialogue_jax.evaluation.perplexity import Perplexity
+from dialogue_jax.evaluation.perplexity import Losses, Perplexity
 from dialogue_jax.evaluation.saved import SavedEvaluation
 from dialogue_jax.likelihood import Likelihood, uncut
 from dialogue_jax.metrics.grounding import RECENT_TURNS
 from dialogue_jax.metrics.scores import Reference, Scorer, signature
 from dialogue_jax.metrics.tally import Resamples, Scores, Tally, resample, summarise
 from dialogue_jax.papers import find_published
-from dialogue_jax.responder import load
+from dialogue_jax.responder import Responder, load
 from dialogue_jax.run.folder import RunFolder
 from input_pipeline.cache import digest
 from input_pipeline.conversation import SPLITS
 from input_pipeline.errors import require, require_known
+from input_pipeline.examples import Examples
 from input_pipeline.prepare import PreparedCorpus
 from input_pipeline.split import Split
 
 logger = logging.getLogger(__name__)
+
+
+class Request(NamedTuple):
+    split: str
+    checkpoint: str
+    vectors: str | Path | None
+    meteor: bool
+
+
+class Outputs(NamedTuple):
+    """What the devices work out. One host then scores it."""
+
+    examples: Examples
+    replies: list[str]
+    losses: Losses
+    spoilt: dict[str, Losses]  # by control
 
 
 def evaluate(
@@ -42,26 +61,41 @@ def evaluate(
     """The scores on "all" and on the "clean" examples, and under "floors" the same for those."""
     require_scorable(split, limit, vectors)
     responder, run = load(workdir, checkpoint, overrides), RunFolder(workdir)
-    settings, encoder, model = responder.settings, responder.encoder, responder.model
-    corpus = PreparedCorpus(settings.data)
-    examples = uncut(corpus.examples(split, encoder))[:limit]
-    references = references_of(examples.split, np.arange(len(examples)))
 
+    def prepare() -> tuple[PreparedCorpus, Examples]:
+        corpus = PreparedCorpus(responder.settings.data)
+        return corpus, uncut(corpus.examples(split, responder.encoder))[:limit]
+
+    corpus, examples = hosts.leader_first(prepare)
+    hosts.require_agreement("data", [corpus.key, len(examples), responder.step])
     logger.info("Scoring %d examples with the checkpoint of step %d", len(examples), responder.step)
-    likelihood, perplexity = Likelihood(model), Perplexity(examples, encoder.tokenizer)
-    losses = likelihood.losses(responder.weights, examples)
-    systems = {"model": responder.answer(examples), "echo": floors.echo(examples.split)[:limit]}
-    subsets, unigram = {"all": np.arange(len(examples))}, {}
     if corpus.key != run.data_key():
         logger.warning(
             "This is not the data that the run was trained on: leakage from that is unknown"
         )
+    losses_of = partial(Likelihood(responder.model).losses, responder.weights)
+    spoilers = controls_for(responder.model, examples) if controls else {}
+    spoilt = {name: losses_of(spoil(examples)) for name, spoil in spoilers.items()}
+    outputs = Outputs(examples, responder.answer(examples), losses_of(examples), spoilt)
+    request = Request(split, checkpoint, vectors, meteor)
+    return hosts.on_leader(lambda: _score(outputs, request, responder, corpus, run))
+
+
+def _score(
+    outputs: Outputs, request: Request, responder: Responder, corpus: PreparedCorpus, run: RunFolder
+) -> dict[str, Any]:
+    (examples, replies, losses, spoilt), (split, checkpoint, vectors, meteor) = outputs, request
+    settings, encoder, limit = responder.settings, responder.encoder, len(examples)
+    references = references_of(examples.split, np.arange(limit))
+    perplexity = Perplexity(examples, encoder.tokenizer)
+    systems = {"model": replies, "echo": floors.echo(examples.split)[:limit]}
+    subsets, unigram = {"all": np.arange(limit)}, {}
     if "train" in corpus.splits:
         systems["retrieval"] = floors.retrieval(corpus, split)[:limit]
         subsets["clean"] = np.flatnonzero(~corpus.leaked(split)[examples.conversation])
         train = uncut(corpus.examples("train", encoder))
         unigram = {
-            "unigram": perplexity.of(floors.unigram_losses(train, examples, model.vocab_size))
+            "unigram": perplexity.of(floors.unigram_losses(train, examples, len(encoder.tokenizer)))
         }
 
     scorer = Scorer(systems, references, vectors, meteor)
@@ -86,9 +120,8 @@ def evaluate(
     result: dict[str, Any] = signed(samples) | {"controls": {}}
     result["floors"] = {name: signed(of_system(name)) for name in systems if name != "model"}
     result["floors"] |= {name: signed(of_tally(tally)) for name, tally in unigram.items()}
-    for name, spoil in controls_for(model, examples).items() if controls else ():
-        spoilt = likelihood.losses(responder.weights, spoil(examples))
-        result["controls"][name] = signed(of_tally(perplexity.rise(losses, spoilt)))
+    for name in spoilt:
+        result["controls"][name] = signed(of_tally(perplexity.rise(losses, spoilt[name])))
     published = find_published(settings.model, settings.data.corpus) if split == "test" else None
     saved = SavedEvaluation(run.evaluations / f"{split}-step{responder.step}-{digest(parts)[:8]}")
     result |= {

@@ -1,10 +1,10 @@
 """What an evaluation leaves in a run folder."""
 
+import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from dialogue_jax.metrics.replies import read_replies, write_records
 from dialogue_jax.metrics.scores import Reference
 from dialogue_jax.metrics.tally import Resamples
-from dialogue_jax.run.folder import RunFolder, replacing
+from dialogue_jax.run.folder import RunFolder
+from input_pipeline import storage
 
 
 @dataclass(frozen=True)
 class SavedEvaluation:
-    path: Path
+    path: storage.Location
 
     @classmethod
     def all_of(cls, run: RunFolder) -> list[Self]:
@@ -30,13 +31,14 @@ class SavedEvaluation:
         replies: Sequence[str],
         references: Sequence[Reference],
     ) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
+        storage.make_folder(self.path)
         write_records(self.path / "predictions.jsonl", ({"reply": reply} for reply in replies))
         write_records(self.path / "references.jsonl", (x._asdict() for x in references))
         for subset, metrics in samples.items():
-            np.savez(self.path / f"resamples-{subset}.npz", allow_pickle=False, **metrics)
-        with replacing(self.path / "scores.json") as path:  # last, so it stands for all being there
-            path.write_text(json.dumps(result, indent=2) + "\n")
+            np.savez(arrays := io.BytesIO(), allow_pickle=False, **metrics)
+            (self.path / f"resamples-{subset}.npz").write_bytes(arrays.getvalue())
+        scores = json.dumps(result, indent=2) + "\n"  # last, so it stands for all being there
+        storage.write_whole(self.path / "scores.json", scores.encode())
 
     @cached_property
     def result(self) -> dict[str, Any]:

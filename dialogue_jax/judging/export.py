@@ -13,6 +13,7 @@ from dialogue_jax.evaluation.evaluate import references_of
 from dialogue_jax.judging.rubrics import RUBRICS
 from dialogue_jax.metrics.scores import Reference
 from dialogue_jax.responder import load
+from dialogue_jax.run.folder import RunFolder
 from input_pipeline.cache import digest
 from input_pipeline.errors import require, require_known
 from input_pipeline.prepare import PreparedCorpus
@@ -21,7 +22,7 @@ _CELL_CHARACTERS = 30_000  # a spreadsheet's cell holds 32,767
 
 
 def export(
-    workdirs: Sequence[Path],
+    workdirs: Sequence[str | Path],
     paper: str,
     output: Path,
     samples: int = 100,
@@ -32,7 +33,7 @@ def export(
     """Every run replies to the same `samples` examples."""
     require_known("paper", paper, RUBRICS)
     require(samples > 0 and raters > 0, "there must be at least one sample and one rater")
-    require(len({path.resolve() for path in workdirs}) == len(workdirs), "a run is named twice")
+    require(len({RunFolder(x).path for x in workdirs}) == len(workdirs), "a run is named twice")
     for path in (output / "key.json", output / "sheets"):
         require(not path.exists(), f"{path} exists, and may hold ratings; use another --output")
     systems, first = {}, None

@@ -30,5 +30,5 @@ def read_replies(path: Path, encoding: str = "utf-8") -> list[Reference]:
 
 
 def write_records(path: Path, records: Iterable[Mapping[str, object]]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    path.write_bytes("".join(lines).encode())

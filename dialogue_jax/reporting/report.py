@@ -13,6 +13,7 @@ from dialogue_jax.reporting.figures import figures_of
 from dialogue_jax.reporting.systems import Comparison, find_comparisons
 from dialogue_jax.reporting.tables import tables_of
 from input_pipeline.errors import require
+from input_pipeline.storage import local
 
 _SAMPLES = 10
 _MARK = ".dialogue-jax-report"
@@ -21,7 +22,7 @@ _MARK = ".dialogue-jax-report"
 def report(folders: Sequence[str | Path], output: str | Path = "report") -> Path:
     """On every evaluated run in or under the folders. Gives the path of the page."""
     require(not isinstance(folders, str | Path), "folders must be a list of paths")
-    comparisons, output = find_comparisons(list(map(Path, folders))), Path(output).expanduser()
+    comparisons, output = find_comparisons(list(map(local, folders))), local(output)
     sections = [(comparison, list(tables_of(comparison))) for comparison in comparisons]
     files = {
         "index.html": _page(sections),

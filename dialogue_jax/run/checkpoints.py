@@ -1,93 +1,166 @@
 """The best checkpoint and the latest two, kept with Orbax."""
 
 import contextlib
-from collections.abc import Iterator
+import errno
+import json
+import logging
+import math
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterator
 from operator import itemgetter
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 from orbax.checkpoint import checkpoint_managers as policies
 
-from dialogue_jax import backend
+from dialogue_jax import devices, hosts
+from input_pipeline import storage
 from input_pipeline.errors import InputError, require
 
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 _LOSS = itemgetter("loss")
 
 
 class Checkpoints(contextlib.AbstractContextManager):
     """Each holds `params`, the `optimizer`'s state, and the run's `progress` as JSON."""
 
-    def __init__(self, folder: Path, read_only: bool = False) -> None:
+    def __init__(self, folder: storage.Location) -> None:
         best = policies.BestN(
             get_metric_fn=_LOSS, reverse=True, n=1, keep_checkpoints_without_metrics=False
         )
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), best]),
-            best_fn=_LOSS,
-            best_mode="min",
-            create=not read_only,
-            cleanup_tmp_directories=not read_only,
+        self._folder, self._options = (
+            folder,
+            ocp.CheckpointManagerOptions(
+                preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), best]),
+                best_fn=_LOSS,
+                best_mode="min",
+                cleanup_tmp_directories=True,
+            ),
         )
-        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
+        self._manager: ocp.CheckpointManager | None = None  # it cannot open damaged checkpoints
 
     def __exit__(self, *_: object) -> None:
-        self._manager.close()  # waits for a write that is under way
+        if self._manager:
+            with self._writing():
+                self._manager.close()  # waits for a write that is under way
 
     @property
-    def latest(self) -> int | None:
-        return self._manager.latest_step()
-
-    @property
-    def best(self) -> int | None:
-        """The latest, if none has been validated."""
-        return self._manager.best_step() or self.latest
+    def steps(self) -> list[int]:
+        return saved_steps(self._folder)
 
     def save(self, step: int, trees: dict[str, PyTree], progress: dict, loss: float | None) -> None:
+        """In the background."""
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
         args = ocp.args.Composite(**items, progress=ocp.args.JsonSave(progress))
-        self._manager.save(step, args=args, metrics=None if loss is None else {"loss": loss})
+        with self._writing():
+            self._manager = self._manager or ocp.CheckpointManager(
+                self._folder, options=self._options
+            )
+            self._manager.save(step, args=args, metrics=None if loss is None else {"loss": loss})
 
-    def restore(self, step: int, like: dict[str, PyTree]) -> tuple[dict[str, PyTree], dict]:
-        """Onto the devices at hand, whichever it was saved from."""
-        items = {name: ocp.args.StandardRestore(_abstract(tree)) for name, tree in like.items()}
-        with self._reading(step):
-            args = ocp.args.Composite(**items, progress=ocp.args.JsonRestore())
-            restored = self._manager.restore(step, args=args)
-        return {name: restored[name] for name in like}, restored["progress"]
+    def wait(self) -> None:
+        if self._manager:
+            with self._writing():
+                self._manager.wait_until_finished()
 
-    def params(self, step: int) -> PyTree:
-        with self._reading(step), ocp.StandardCheckpointer() as reader:
-            path = self._folder / str(step) / "params"
-            return reader.restore(path, _abstract(reader.metadata(path).item_metadata.tree))
+    def resume(self, like: dict[str, PyTree]) -> tuple[dict[str, PyTree], dict]:
+        """The newest that can be read, on the devices at hand. Damaged ones are moved aside."""
+        steps = self.steps
+
+        def read(path: storage.Location) -> tuple[dict[str, PyTree], dict]:
+            trees = {name: _restore(path / name, tree) for name, tree in like.items()}
+            _loss_of(path)
+            return trees, json.loads((path / "progress" / "metadata").read_bytes())
+
+        step, restored = _first_readable(self._folder, steps[::-1], read)
+        hosts.exchange()  # no host is still reading
+        hosts.on_leader(lambda: self._set_aside(steps[steps.index(step) + 1 :]))
+        return restored
+
+    def _set_aside(self, steps: list[int]) -> None:
+        for step in steps:
+            aside = self._folder.parent / f"damaged-{step}-{time.time_ns()}"
+            (self._folder / str(step)).rename(aside)
+            logger.warning("Moved the damaged checkpoint to %s", aside)
 
     @contextlib.contextmanager
-    def _reading(self, step: int) -> Iterator[None]:
+    def _writing(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Orbax raises all kinds, down to a bare Exception
             raise InputError(
-                f"the checkpoint {self._folder / str(step)} is damaged ({type(error).__name__}); "
-                "move that folder away to use the one before it"
+                f"cannot write a checkpoint in {self._folder} ({_cause(error)}); the earlier ones "
+                "are intact, so put that right and run the same command"
             ) from error
 
 
-def load_params(folder: Path, which: str) -> tuple[int, PyTree]:
-    """The step and parameters of the "best" or "latest" checkpoint."""
+def saved_steps(folder: storage.Location) -> list[int]:
+    """Of the checkpoints whose writing was finished, in order."""
+    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
+
+
+def load_params(folder: storage.Location, which: str) -> tuple[int, PyTree]:
+    """The step and parameters of the "best" or "latest" checkpoint that can be read.
+
+    With no validation loss to go by, the latest counts as the best.
+    """
     require(which in ("best", "latest"), f"the checkpoint is 'best' or 'latest', not {which!r}")
-    none_yet = f"{folder.parent} has no checkpoint yet"
-    require(folder.is_dir(), none_yet)
-    with Checkpoints(folder, read_only=True) as checkpoints:
-        step = checkpoints.best if which == "best" else checkpoints.latest
-        if step is None:
-            raise InputError(none_yet)
-        return step, checkpoints.params(step)
+    steps = saved_steps(folder)[::-1]
+    require(steps, f"{folder.parent} has no checkpoint yet")
+
+    def rank(step: int) -> float:
+        try:
+            return _loss_of(folder / str(step))
+        except (ValueError, KeyError, TypeError):
+            logger.warning("The score of the checkpoint %s is damaged", folder / str(step))
+            return math.inf
+
+    ranked = sorted(steps, key=rank) if which == "best" else steps
+    return _first_readable(folder, ranked, lambda path: _restore(path / "params"))
 
 
-def _abstract(tree: PyTree) -> PyTree:
-    def like(x: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=backend.replicated())
+def _first_readable(
+    folder: storage.Location, steps: list[int], read: Callable[[storage.Location], T]
+) -> tuple[int, T]:
+    complaints = []
+    for step in steps:
+        try:
+            result = read(folder / str(step))
+        except Exception as error:
+            complaints.append(f"the checkpoint {folder / str(step)} is damaged ({_cause(error)})")
+        else:
+            for complaint in complaints:
+                logger.warning("Using step %d, since %s", step, complaint)
+            return step, result
+    raise InputError(f"{complaints[0]}, and no other can be read")
 
-    return jax.tree.map(like, tree)
+
+def _loss_of(checkpoint: storage.Location) -> float:
+    metrics = checkpoint / "metrics" / "metrics"
+    return _LOSS(json.loads(metrics.read_bytes())) if metrics.exists() else math.inf
+
+
+def _restore(path: storage.Location, like: PyTree = None) -> PyTree:
+    """Onto the devices at hand, whichever it was saved from."""
+
+    def abstract(x: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=devices.replicated())
+
+    with ocp.StandardCheckpointer() as reader:
+        like = reader.metadata(path).item_metadata.tree if like is None else like
+        return reader.restore(path, jax.tree.map(abstract, like))
+
+
+def _cause(error: BaseException) -> str:
+    """TensorStore's messages run to pages, with the system's own words somewhere among them."""
+    text = "".join(traceback.format_exception(error))
+    known = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES))
+    return next(
+        (cause for cause in known if cause in text), f"{type(error).__name__}: {error}"[:120]
+    )

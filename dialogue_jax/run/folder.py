@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dialogue_jax.config import flatten
+from dialogue_jax.run.checkpoints import saved_steps
+from dialogue_jax.run.lock import locked
 from dialogue_jax.settings import Settings
+from input_pipeline import storage
 from input_pipeline.encoder import Encoder
 from input_pipeline.errors import InputError, require
 from input_pipeline.tokenizer import Tokenizer
@@ -24,6 +26,7 @@ _HARMLESS = (
     "train.minutes",
     "train.log_every",
     "train.checkpoint_every",
+    "train.parallel",
     "data.source",
     "data.dir",
     "topics.source",
@@ -34,8 +37,7 @@ _HARMLESS = (
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        require("://" not in str(path), f"{path}: a run folder must be a local path")
-        self.path = Path(path).expanduser().absolute()
+        self.path = storage.locate(path)
         self.config, self.checkpoints = self.path / "config.json", self.path / "checkpoints"
         self.log, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
         self.evaluations = self.path / "evaluations"
@@ -48,6 +50,10 @@ class RunFolder:
         """The fingerprint of the corpus that the run was trained on."""
         return self._read()["data"]
 
+    def has_checkpoints(self) -> bool:
+        """Whole ones, and so something to lose."""
+        return bool(saved_steps(self.checkpoints))
+
     def log_rows(self) -> list[dict[str, float]]:
         """Without a last line that a kill has cut short."""
         lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
@@ -56,7 +62,7 @@ class RunFolder:
     def encoder(self, settings: Settings) -> Encoder:
         has_topics = self._read()["topics"] is not None
         try:
-            topics = Topics.open(self._topics) if has_topics else None
+            topics = Topics.open(io.BytesIO(self._topics.read_bytes())) if has_topics else None
             return Encoder(settings.data, Tokenizer(self._tokenizer.read_bytes()), topics)
         except Exception as error:  # each library has its own for a damaged file
             raise InputError(
@@ -77,50 +83,38 @@ class RunFolder:
                 self._topics,
             ):
                 require(not path.exists(), f"{self.path} holds {path.name} but no run; use another")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"another process is training in {self.path}") from None
-        with lock:
+        storage.make_folder(self.path)
+        with locked(self.path):
             yield
 
     def write(self, settings: Settings, data_key: str, encoder: Encoder) -> None:
         config = dataclasses.asdict(settings)
-        for section in (config["data"], config["topics"]):
-            if section["source"]:  # so that the run can be evaluated from anywhere
-                section["source"] = str(Path(section["source"]).expanduser().absolute())
-        if settings.data.dir:
-            config["data"]["dir"] = str(Path(settings.data.dir).expanduser().absolute())
+        for section, key in (("data", "source"), ("data", "dir"), ("topics", "source")):
+            if config[section][key]:  # so that the run can be evaluated from anywhere
+                config[section][key] = str(storage.locate(config[section][key]))
         topics = encoder.topics
         record = {
             "format_version": FORMAT_VERSION,
             "data": data_key,
             "topics": topics and topics.key,
         }
-        with replacing(self.config) as path:
-            path.write_text(json.dumps(record | {"config": config}, indent=2) + "\n")
-        with replacing(self._tokenizer) as path:
-            path.write_bytes(encoder.tokenizer.model)
+        text = json.dumps(record | {"config": config}, indent=2) + "\n"
+        storage.write_whole(self.config, text.encode())
+        storage.write_whole(self._tokenizer, encoder.tokenizer.model)
         if topics:
-            with replacing(self._topics) as path:
-                topics.save(path)
+            topics.save(arrays := io.BytesIO())
+            storage.write_whole(self._topics, arrays.getvalue())
 
     def require_same_settings(self, settings: Settings) -> None:
-        old, new = fixed_settings(self.settings()), fixed_settings(settings)
-        changes = [
-            f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-            for key in sorted(old.keys() | new.keys())
-            if old.get(key) != new.get(key)
-        ]
-        self.require_same(not changes, "; ".join(changes))
+        changes = differences(fixed_settings(self.settings()), fixed_settings(settings))
+        self.require_same(not changes, changes)
 
     def require_same(self, condition: bool, difference: str) -> None:
         require(condition, f"{self.path} holds another run ({difference}); use a new --workdir")
 
     def _read(self) -> dict:
         require(
-            self.config.is_file(), f"{self.path} holds no run; make one with `dialogue-jax train`"
+            self.config.exists(), f"{self.path} holds no run; make one with `dialogue-jax train`"
         )
         try:
             record = json.loads(self.config.read_bytes())
@@ -137,9 +131,9 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
     return {path: value for path, value in flat.items() if not path.startswith(_HARMLESS)}
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is whole."""
-    partial = path.with_name(f".{path.name}")
-    yield partial
-    partial.replace(path)
+def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
+    )

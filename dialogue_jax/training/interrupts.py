@@ -12,14 +12,14 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def deferred_interrupts() -> Iterator[threading.Event]:
     """Ctrl-C or SIGTERM sets the event, and stops the program when the block has ended.
 
-    A second one stops it at once.
+    A second Ctrl-C stops it at once. A second SIGTERM does not, since schedulers repeat it.
     """
     requested = threading.Event()
 
-    def note(*_: object) -> None:
-        if requested.is_set():
-            raise KeyboardInterrupt
+    def note(number: int, _: object) -> None:
         requested.set()
+        if number == signal.SIGINT:
+            signal.signal(number, signal.default_int_handler)
 
     can_listen = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, note) for number in _SIGNALS if can_listen}

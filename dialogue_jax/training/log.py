@@ -4,24 +4,51 @@ import contextlib
 import json
 import math
 import sys
+import tempfile
+import time
 from dataclasses import replace
+from pathlib import Path
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 from tqdm import tqdm
 
-from dialogue_jax.run.folder import RunFolder, replacing
+from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.training.progress import Progress
+from input_pipeline import storage
 
 
-class TrainLog(contextlib.AbstractContextManager):
+class SilentLog(contextlib.ExitStack):
+    """That of every process but the first."""
+
+    def tick(self) -> None:
+        """After each step."""
+
+    def write(self, row: dict[str, float]) -> None:
+        """After each logged step."""
+
+    def publish(self) -> None:
+        """Before each checkpoint, so that the log never ends before it."""
+
+
+class TrainLog(SilentLog):
     def __init__(self, run: RunFolder, progress: Progress, steps: int, minutes: float) -> None:
-        self._path, self._progress, self._steps, self._minutes = run.log, progress, steps, minutes
+        super().__init__()
+        self._run, self._progress, self._steps, self._minutes = run, progress, steps, minutes
         self._previous, start = replace(progress), progress.step
-        with replacing(run.log) as path:  # the steps since the checkpoint will be taken again
-            kept = (row for row in run.log_rows() if row["step"] <= start)
-            path.write_text("".join(json.dumps(row) + "\n" for row in kept))
-        self._board = SummaryWriter(str(run.tensorboard), purge_step=start + 1)
-        self._bar = tqdm(
+        self._local = run
+        if storage.is_remote(run.path):  # a file in a bucket cannot be appended to
+            self._local = RunFolder(Path(self.enter_context(tempfile.TemporaryDirectory())))
+        # The steps since the checkpoint will be taken again.
+        kept = "".join(json.dumps(row) + "\n" for row in run.log_rows() if row["step"] <= start)
+        storage.write_whole(self._local.log, kept.encode())
+        self._local.tensorboard.mkdir(exist_ok=True)
+        # Not SummaryWriter: a full disk kills its thread, and the next write then waits for ever.
+        self._board = EventsWriter(str(self._local.tensorboard / "events"))
+        self.callback(self._board.close)
+        self._note(start + 1, session_log=SessionLog(status=SessionLog.START))
+        bar = tqdm(
             initial=start,
             total=steps,
             unit="step",
@@ -29,10 +56,7 @@ class TrainLog(contextlib.AbstractContextManager):
             mininterval=0.2 if sys.stderr.isatty() else 30,  # a log file needs no animation
             maxinterval=60,
         )
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
-        self._board.close()
+        self._bar = self.enter_context(bar)
 
     def tick(self) -> None:
         if self._minutes:  # the steps that there will be time for
@@ -42,10 +66,11 @@ class TrainLog(contextlib.AbstractContextManager):
         self._bar.update()
 
     def write(self, row: dict[str, float]) -> None:
-        with self._path.open("a") as file:
+        with self._local.log.open("a") as file:
             file.write(json.dumps(row) + "\n")
         for name in row.keys() - {"step"}:
-            self._board.add_scalar(name, row[name], row["step"])
+            self._note(int(row["step"]), summary=scalar(name, row[name]))
+        self._board.flush()
         now, before = self._progress, self._previous
         rate = (now.examples - before.examples) / (now.seconds - before.seconds)
         self._previous = replace(now)
@@ -54,3 +79,10 @@ class TrainLog(contextlib.AbstractContextManager):
             self._bar.write(
                 f"step {row['step']}: validation loss {row['valid_loss']:.3f}", sys.stderr
             )
+
+    def publish(self) -> None:
+        if self._local is not self._run:
+            storage.copy(self._local.path, self._run.path)
+
+    def _note(self, step: int, **content: object) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))

@@ -1,6 +1,6 @@
 """One training step: a pure function of the state, the micro-batches and the step number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PyTree
 
-from dialogue_jax import backend
-from dialogue_jax.backend import DEVICES, SPLIT, WHOLE
+from dialogue_jax import backend, devices
+from dialogue_jax.devices import DEVICES, SPLIT, WHOLE
 from dialogue_jax.layers.random import cheap_key
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import TrainSettings
@@ -50,13 +50,13 @@ class TrainStep:
 
     def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
         self._model, self._seed, self._optimizer = model, settings.seed, optimizer_of(settings)
-        cast = partial(backend.cast_kernels, dtype=dtype)
-        self.weights: Callable = cast if dtype == jnp.float32 else jax.jit(cast)  # jit would copy
-        self._zeros = backend.on_each_device(_zeros, WHOLE, SPLIT)
-        self._accumulate = backend.on_each_device(
+        self.weights = partial(backend.cast_kernels, dtype=dtype)
+        on_each_device = devices.PARALLEL[settings.parallel]
+        self.zeros = on_each_device(_zeros, (WHOLE,), SPLIT)
+        self.accumulate = on_each_device(
             self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE, WHOLE), SPLIT, donate_argnums=0
         )
-        self._update = backend.on_each_device(
+        self.update = on_each_device(
             self._apply_gradient, (WHOLE, SPLIT, WHOLE), WHOLE, donate_argnums=0
         )
 
@@ -65,18 +65,18 @@ class TrainStep:
             params = self._model.initial_params(cheap_key(self._seed), example, unigram)
             return TrainState(params, self._optimizer.init(params))
 
-        return jax.jit(initialize, out_shardings=backend.replicated())(example, unigram)
+        return jax.jit(initialize, out_shardings=devices.replicated())(example, unigram)
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
-        weights, sums = self.weights(params), self._zeros(params)
+        weights, sums = self.weights(params), self.zeros(params)
         for part, batch in enumerate(batches):
-            sums = self._accumulate(sums, weights, batch, step, part)
+            sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(part))
         return sums
 
     def __call__(
         self, state: TrainState, batches: Sequence[Batch], step: int, rate: float
     ) -> tuple[TrainState, Report]:
-        return self._update(state, self.sums(state.params, batches, step), rate)
+        return self.update(state, self.sums(state.params, batches, step), np.float32(rate))
 
     def _add_micro_batch(
         self, sums: Sums, weights: PyTree, batch: Batch, step: Int[Array, ""], part: Int[Array, ""]

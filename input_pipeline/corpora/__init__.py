@@ -5,29 +5,39 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from input_pipeline.cache import content_digest, digest
+from input_pipeline.cache import at_hand, content_digest, digest
 from input_pipeline.conversation import Conversation
 from input_pipeline.corpora import custom, demo
-from input_pipeline.settings import PUBLIC_CORPORA, DataSettings
+from input_pipeline.settings import DataSettings
 
 
 def fingerprint(settings: DataSettings) -> str:
     """Changes whenever the conversations may have, but not when their source is moved."""
-    source = settings.source_path
+    source = _source(settings)
     if settings.corpus == "custom":
         files = {name: content_digest(path) for name, path in custom.files(source).items()}
-        return digest(files, settings.encoding, settings.columns)
+        return digest(files, settings.encoding, settings.columns, *["lower"] * settings.lower)
     return digest(settings.corpus, source and content_digest(source))
 
 
 @contextlib.contextmanager
 def read(settings: DataSettings, scratch: Path) -> Iterator[Mapping[str, Iterable[Conversation]]]:
     """The conversations of each split that the corpus has."""
-    if settings.corpus not in PUBLIC_CORPORA:
-        yield demo.splits() if settings.corpus == "demo" else custom.splits(settings)
-        return
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        splits = _splits(settings, Path(folder))
+        lowered = {name: map(Conversation.lower, split) for name, split in splits.items()}
+        yield lowered if settings.lower_case else splits
+
+
+def _splits(settings: DataSettings, scratch: Path) -> Mapping[str, Iterable[Conversation]]:
+    if settings.corpus == "demo":
+        return demo.splits()
+    if settings.corpus == "custom":
+        return custom.splits(_source(settings), settings)
     from input_pipeline.corpora import builders
 
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        splits = builders.splits(settings.corpus, settings.source_path, Path(folder))
-        yield {name: map(Conversation.lower, split) for name, split in splits.items()}
+    return builders.splits(settings.corpus, _source(settings), scratch)
+
+
+def _source(settings: DataSettings) -> Path | None:
+    return at_hand(settings.source) if settings.source else None

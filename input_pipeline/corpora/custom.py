@@ -40,12 +40,12 @@ def files(source: Path | None) -> dict[str, Path]:
     return found
 
 
-def splits(settings: DataSettings) -> Mapping[str, Iterable[Conversation]]:
-    paths = files(settings.source_path)
+def splits(source: Path | None, settings: DataSettings) -> Mapping[str, Iterable[Conversation]]:
+    paths = files(source)
     read = {s: read_conversations(p, settings.encoding, settings.columns) for s, p in paths.items()}
     if _WHOLE in read:
         return _divide(list(read[_WHOLE]), settings.source)
-    for path in _visible_files(Path(settings.source).expanduser()):
+    for path in _visible_files(next(iter(paths.values())).parent):
         if path not in paths.values():
             logger.warning("Not reading %s, which is not named train, valid or test", path)
     return read

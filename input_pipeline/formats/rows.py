@@ -30,18 +30,18 @@ def read_rows(
     reader = csv.reader((line for _, line in lines), delimiter=separator, strict=True)
     while True:
         start = number + reader.line_num + 1
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {start}: a cell starts with a quote that does not end it ({error}); "
+                "quote the whole cell and double the quotes inside"
+            ) from None
+        if cells is None:
+            return
+        if not "".join(cells).strip() or cells == header:
+            continue
         with located(path, start):
-            try:
-                cells = next(reader, None)
-            except csv.Error as error:
-                raise InputError(
-                    f"a cell starts with a quote that does not end it ({error}); "
-                    "quote the whole cell and double the quotes inside"
-                ) from None
-            if cells is None:
-                return
-            if not "".join(cells).strip() or cells == header:
-                continue
             if len(cells) < needed or "".join(cells[width:]).strip():
                 raise InputError(
                     f"{len(cells)} cells under a header of {width}; "

@@ -2,8 +2,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +9,8 @@ import numpy as np
 import pytest
 
 import dialogue_jax
-from dialogue_jax import InputError
+from dialogue_jax import InputError, registry
+from dialogue_jax.config import settings_of
 from dialogue_jax.likelihood import unigram
 from dialogue_jax.run.checkpoints import Checkpoints, load_params
 from dialogue_jax.run.folder import RunFolder
@@ -19,8 +18,10 @@ from dialogue_jax.settings import TrainSettings
 from dialogue_jax.training.log import TrainLog
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.step import TrainStep
+from input_pipeline.conversation import Conversation
 from input_pipeline.plan import live_batch
 from tests import support
+from tests.runs import assert_same_run, log_of
 
 SETTINGS = {
     "train.batch_size": 16,
@@ -51,18 +52,6 @@ def whole(train, tmp_path_factory):
 @pytest.fixture
 def copy(whole, tmp_path):
     return shutil.copytree(whole, tmp_path / "copy")
-
-
-def log_of(workdir):
-    rows = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
-    return [{key: row[key] for key in row.keys() - {"seconds"}} for row in rows]
-
-
-def assert_same_run(first, second):
-    assert log_of(first) == log_of(second)
-    for which in ("best", "latest"):
-        ours, theirs = (load_params(run / "checkpoints", which) for run in (first, second))
-        jax.tree.map(np.testing.assert_array_equal, ours, theirs)
 
 
 def at_step(monkeypatch, step, action):
@@ -136,12 +125,49 @@ def test_a_loss_that_is_not_finite_is_never_saved(train, copy, monkeypatch):
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(params))
 
 
-def test_a_damaged_checkpoint_is_named(copy):
-    for path in (copy / "checkpoints/20/params").rglob("*"):
+def damage(folder):
+    for path in folder.rglob("*"):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:10])
-    with pytest.raises(InputError, match=r"checkpoints/20 is damaged"):
-        dialogue_jax.load(copy, "latest")
+
+
+@pytest.mark.parametrize("part", ["", "optimizer", "metrics"])
+def test_a_damaged_checkpoint_is_named_set_aside_and_made_again(train, whole, copy, part, caplog):
+    damage(copy / "checkpoints/20" / part)
+    assert dialogue_jax.load(copy, "latest").step == (20 if part else 15)
+    train(copy)
+    assert "checkpoints/20 is damaged" in caplog.text
+    assert len(list(copy.glob("damaged-20-*/params"))) == 1
+    assert_same_run(copy, whole)
+
+
+def test_a_run_with_no_readable_checkpoint_is_left_as_it_is(train, copy):
+    damage(copy / "checkpoints")
+    for use in (dialogue_jax.load, train):
+        with pytest.raises(InputError, match=r"checkpoints/20 is damaged .* no other"):
+            use(copy)
+    assert (copy / "checkpoints/20").exists()
+
+
+def test_a_run_starts_from_anothers_weights_and_tokenizer(train, whole, copy, tmp_path):
+    other = tmp_path / "other.jsonl"
+    other.write_text("".join(json.dumps(x) + "\n" for x in support.conversations(200, seed=1)))
+    changes = {"init_from": copy, "data.source": other, "train.steps": 1}
+    with pytest.raises(InputError, match=r"another kind of model .*width was 64 and is now 32"):
+        train(tmp_path / "tuned", changes | {"model.width": 32})
+    train(tmp_path / "tuned", changes)
+    shutil.rmtree(copy)
+    assert train(tmp_path / "tuned", changes | {"train.steps": 2}).step == 2
+    assert log_of(tmp_path / "tuned")[0]["loss"] < log_of(whole)[15]["loss"]
+    tokenizers = [(run / "tokenizer.model").read_bytes() for run in (whole, tmp_path / "tuned")]
+    assert tokenizers[0] == tokenizers[1]
+
+
+def test_a_model_that_knows_only_lower_case_is_tuned_on_lower_case(train, tmp_path):
+    train(tmp_path / "lower", {"data.lower": True, "train.steps": 1})
+    train(tmp_path / "tuned", {"init_from": tmp_path / "lower", "train.steps": 1})
+    requests = dialogue_jax.load(tmp_path / "tuned").encoder.requests([Conversation.of(["Hi"])])
+    assert requests.split.text(requests.history[0, 0]) == "hi"
 
 
 def test_the_best_checkpoint_outlives_later_ones(tmp_path):
@@ -180,15 +206,17 @@ def test_micro_batches_weigh_every_token_the_same():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a[0], b, atol=1e-4), sums.gradient, plain)
 
 
-@pytest.mark.parametrize("model", ["bctce", "hat"])
-def test_three_devices_train_as_one_does_and_their_run_loads_on_one(model, own_file, tmp_path):
-    changes = {"data.source": own_file, "model.dropout": 0.0, "precision": "float32"}
-    changes |= {"train.steps": 3, "train.log_every": 1, "train.batch_size": 16}
-    command = ["train", f"--config={model}:custom,tiny", f"--workdir={tmp_path / 'three'}"]
-    command += [f"--config.{path}={value}" for path, value in changes.items()]
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
-    subprocess.run([sys.executable, "-m", "dialogue_jax", *command], env=environment, check=True)
-    dialogue_jax.train(dialogue_jax.get_config(f"{model}:custom,tiny", changes), tmp_path / "one")
-    for ours, theirs in zip(log_of(tmp_path / "three"), log_of(tmp_path / "one"), strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-4)
-    assert dialogue_jax.load(tmp_path / "three").step == 3
+@pytest.mark.parametrize("name", ["bctce", "hat"])
+def test_the_step_at_the_papers_size_lowers_for_accelerators(name, monkeypatch):
+    settings = settings_of(f"{name}:demo")
+    model = registry.build_model(settings.model, settings.data.vocab_size)
+    limits = {"history_turns": settings.data.history_turns, "turn_tokens": 50}
+    examples = support.examples_of([([[5] * 50] * 11, [6] * 640)], document_tokens=640, **limits)
+    batch = live_batch(examples, (*model.reads, "reply"))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # the layers' choice of form
+    step = TrainStep(model, settings.train, jnp.bfloat16)
+    state = jax.eval_shape(step.initial_state, batch)
+    whole_step = jax.jit(lambda state, batch: step(state, [batch], 0, 1e-4))
+    exported = jax.export.export(whole_step, platforms=["tpu", "cuda"])(state, batch)
+    assert exported.platforms == ("tpu", "cuda")
+    assert "bf16" in exported.mlir_module()

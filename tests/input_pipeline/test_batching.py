@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.feed import feed
 from input_pipeline.layout import FILLER, Room, Shape, lay_out
-from input_pipeline.plan import Plan, live_batch
+from input_pipeline.plan import Devices, Plan, live_batch
 from input_pipeline.split import Split
 from input_pipeline.tokenizer import EOS
 from tests import support
@@ -64,7 +64,7 @@ def rows_of(batch, channel, row):
 
 @given(dialogues, st.integers(1, 7), st.integers(1, 3))
 def test_an_epoch_holds_every_example_once_and_whole(dialogues, size, devices):
-    plan = plan_of(support.examples_of(dialogues), micro_batch_size=size, devices=devices)
+    plan = plan_of(support.examples_of(dialogues), micro_batch_size=size, devices=Devices(devices))
     rows = [row for batch in plan for row in read_back(batch, devices)]
     wanted = [
         expected(t[:n], document, t[n]) for t, document in dialogues for n in range(1, len(t))
@@ -85,7 +85,7 @@ def test_batch_n_depends_on_the_seed_and_n_alone():
 
     epoch = plan_of(examples).steps_per_epoch
     first = numbers([0, 5, epoch, 3 * epoch + 1])
-    assert first == numbers([3 * epoch + 1, epoch, 5, 0], devices=3)
+    assert first == numbers([3 * epoch + 1, epoch, 5, 0], devices=Devices(3))
     assert first[0] != first[epoch]
     assert first[0] != numbers([0], seed=1)[0]
 
@@ -151,3 +151,13 @@ def test_the_feed_gives_the_plan_in_order(has_tensorflow, monkeypatch):
         jax.tree.map(
             np.testing.assert_array_equal, list(steps), [plan.lay_out(n) for n in range(25, 40)]
         )
+
+
+def test_hosts_lay_out_their_own_shares_and_divide_an_overflow_alike():
+    examples = support.examples_of([([[4], [5] * length], []) for length in (1, 1, 7, 7)])
+    shape = Shape(2, {"reply": Room(1, 8, 8)}, False)
+    whole = list(lay_out(examples, np.arange(4), shape))
+    first, second = (list(lay_out(examples, np.arange(4), shape, np.s_[n : n + 1])) for n in (0, 1))
+    assert len(whole) == 2
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts), first, second)
+    jax.tree.map(np.testing.assert_array_equal, joined, whole)

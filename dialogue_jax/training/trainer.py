@@ -1,70 +1,33 @@
-"""Trains a model in a run folder, or goes on from where it stopped."""
+"""The training loop: steps, validation, logs and checkpoints."""
 
-import contextlib
 import dataclasses
 import logging
 import math
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import jax
 import numpy as np
 import optax
 
-from dialogue_jax import backend
-from dialogue_jax.config import Config, settings_of
-from dialogue_jax.likelihood import Likelihood, reply_tokens, uncut, unigram
+from dialogue_jax import backend, hosts
+from dialogue_jax.likelihood import Likelihood, reply_tokens, unigram
 from dialogue_jax.model import DialogueModel
-from dialogue_jax.run.checkpoints import Checkpoints
+from dialogue_jax.run.checkpoints import Checkpoints, load_params
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.settings import Settings
-from dialogue_jax.training.interrupts import deferred_interrupts
-from dialogue_jax.training.log import TrainLog
+from dialogue_jax.training.log import SilentLog
 from dialogue_jax.training.progress import Progress
-from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import Report, TrainState, TrainStep
-from input_pipeline.encoder import Encoder
 from input_pipeline.errors import require
 from input_pipeline.examples import Examples
-from input_pipeline.feed import feed
-from input_pipeline.layout import FILLER, Batch
+from input_pipeline.layout import Batch
 from input_pipeline.plan import Plan, live_batch
-from input_pipeline.prepare import PreparedCorpus
 
 logger = logging.getLogger(__name__)
 
 _norm = jax.jit(optax.tree.norm)
-
-
-def train(config: Config, workdir: str | Path) -> Progress:
-    """Prepares the data if need be, and trains. Call it again to resume."""
-    backend.set_up()
-    settings, run = settings_of(config), RunFolder(workdir)
-    corpus = PreparedCorpus(settings.data)
-    encoder, model = prepare(settings, corpus)
-    plan = training_plan(
-        corpus.examples("train", encoder), model, settings.train, jax.device_count()
-    )
-    steps = settings.train.steps or settings.train.epochs * plan.steps_per_epoch
-    valid = _validation_examples(corpus, encoder)
-    with run.claimed(), Checkpoints(run.checkpoints) as checkpoints:
-        if checkpoints.latest is not None:
-            _require_same_run(run, settings, corpus, encoder)
-        run.write(settings, corpus.key, encoder)
-        trainer = Trainer(model, settings, plan, valid, checkpoints)
-        start = trainer.progress.step
-        if start >= steps or trainer.progress.is_out_of_time(settings.train):
-            logger.info("%s has already had %d steps", run.path, start)
-            return trainer.progress
-        with (
-            deferred_interrupts() as interrupted,
-            TrainLog(run, trainer.progress, steps, settings.train.minutes) as log,
-            contextlib.closing(feed(plan, range(start, steps))) as batches,
-        ):
-            trainer.run(batches, steps, log, interrupted)
-    return trainer.progress
 
 
 class Trainer:
@@ -77,17 +40,20 @@ class Trainer:
         checkpoints: Checkpoints,
     ) -> None:
         self._settings, self._valid, self._checkpoints = settings.train, valid, checkpoints
-        self._steps_per_epoch = plan.steps_per_epoch
+        self._plan = plan
         self._validate_every = settings.train.validate_every or plan.steps_per_epoch
         self._step = TrainStep(model, settings.train, backend.compute_dtype(settings.precision))
         self._likelihood = Likelihood(model)
         example = live_batch(plan.examples[:1], (*model.reads, "reply"))
-        if checkpoints.latest is None:
+        if not checkpoints.steps:
             self.state = self._step.initial_state(example, unigram(plan.examples, model.vocab_size))
             self.progress = Progress()
+            if settings.init_from:
+                _, params = load_params(RunFolder(settings.init_from).checkpoints, "best")
+                self.state = self.state._replace(params=params)
         else:
             like = jax.eval_shape(self._step.initial_state, example)._asdict()
-            trees, progress = checkpoints.restore(checkpoints.latest, like)
+            trees, progress = checkpoints.resume(like)
             self.state, self.progress = TrainState(**trees), Progress(**progress)
             logger.info("Resuming after step %d", self.progress.step)
 
@@ -95,24 +61,26 @@ class Trainer:
         self,
         batches: Iterable[Sequence[Batch]],
         steps: int,
-        log: TrainLog,
+        log: SilentLog,
         interrupted: threading.Event,
     ) -> None:
         settings, progress = self._settings, self.progress
-        reports: list[Report] = []
+        reports, any_host = list[Report](), hosts.Vote()
         started = time.perf_counter() - progress.seconds
         for batch in batches:
             rate = progress.learning_rate(settings)
             self.state, report = self._step(self.state, batch, progress.step, rate)
             jax.block_until_ready(reports[-1:])  # a step behind, so the device is never idle
             reports.append(report)
+            progress.examples += self._plan.count(progress.step)
             progress.step += 1
-            progress.examples += sum(int((part.examples != FILLER).sum()) for part in batch)
             progress.seconds = time.perf_counter() - started
             log.tick()
 
-            stopping = interrupted.is_set()
-            finished = progress.step == steps or progress.is_out_of_time(settings)
+            stopping, out_of_time = any_host(
+                interrupted.is_set(), progress.is_out_of_time(settings)
+            )
+            finished = progress.step == steps or out_of_time
             validating = finished or progress.step % self._validate_every == 0
             saving = validating or stopping or progress.step % settings.checkpoint_every == 0
             if saving:  # a step's loss says nothing of the parameters that the step leaves
@@ -122,17 +90,20 @@ class Trainer:
                 progress.seconds, reports = time.perf_counter() - started, []
                 log.write(self._totals() | row | {"learning_rate": rate})
             if saving:
+                log.publish()
                 trees, record = self.state._asdict(), dataclasses.asdict(progress)
                 self._checkpoints.save(progress.step, trees, record, row.get("valid_loss"))
-            if stopping:
-                logger.info("Saving step %d. Run the same command to go on.", progress.step)
             if stopping or finished:
-                return
+                break
+        self._checkpoints.wait()
+        if stopping:
+            interrupted.set()  # it may be another host that had the signal
+            logger.info("Saved step %d. Run the same command to go on.", progress.step)
 
     def _totals(self) -> dict[str, float]:
         return {
             "step": self.progress.step,
-            "epoch": self.progress.step / self._steps_per_epoch,
+            "epoch": self.progress.step / self._plan.steps_per_epoch,
             "examples": self.progress.examples,
             "seconds": round(self.progress.seconds, 3),
         }
@@ -159,27 +130,3 @@ class Trainer:
             f"the loss is not finite by step {self.progress.step}, so nothing more was saved; "
             "try a lower train.learning_rate",
         )
-
-
-def _validation_examples(corpus: PreparedCorpus, encoder: Encoder) -> Examples | None:
-    """The clean ones, or the choice of checkpoint would reward memorising."""
-    if "valid" not in corpus.splits:
-        logger.warning("There is no valid split, so the latest checkpoint will count as the best")
-        return None
-    examples = uncut(corpus.examples("valid", encoder))
-    clean = ~corpus.leaked("valid")[examples.conversation]
-    if not clean.any():
-        logger.warning("All of the valid split resembles the training split, so its loss flatters")
-        return examples
-    return examples[clean]
-
-
-def _require_same_run(
-    run: RunFolder, settings: Settings, corpus: PreparedCorpus, encoder: Encoder
-) -> None:
-    run.require_same_settings(settings)
-    run.require_same(run.data_key() == corpus.key, "the content of data.source has changed")
-    saved = run.encoder(settings)
-    run.require_same(saved.tokenizer.model == encoder.tokenizer.model, "the vocabulary differs")
-    keys = [each.topics and each.topics.key for each in (saved, encoder)]
-    run.require_same(keys[0] == keys[1], "the topics differ")

@@ -1,0 +1,40 @@
+"""The arithmetic of a compiled function, and the rate at which this machine does arithmetic."""
+
+import math
+import time
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
+
+
+def flops(function: Callable, *arguments: object, iterations: int = 1) -> float:
+    """Of its matrix products, padding included. A `while` loop is taken to run `iterations` times."""
+
+    def count(jaxpr: Jaxpr) -> float:
+        total = 0.0
+        for equation in jaxpr.eqns:
+            if equation.primitive.name == "dot_general":
+                (summed, _), _ = equation.params["dimension_numbers"]
+                depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+                total += 2 * depth * equation.outvars[0].aval.size
+            repeats = {"scan": equation.params.get("length"), "while": iterations}
+            inner = sum(map(count, jaxprs_in_params(equation.params)))
+            total += repeats.get(equation.primitive.name, 1) * inner
+        return total
+
+    whole = jax.make_jaxpr(function)(*arguments).jaxpr
+    return count(dce_jaxpr(whole, used_outputs=True)[0])
+
+
+def matrix_rate(dtype: jnp.dtype) -> float:
+    """FLOP a second in a large product, at best."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    x, multiply, times = jnp.ones((size, size), dtype), jax.jit(jnp.matmul), []
+    for _ in range(8):
+        started = time.perf_counter()
+        multiply(x, x).block_until_ready()
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)

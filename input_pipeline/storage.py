@@ -1,0 +1,60 @@
+"""Paths on this machine or in Cloud Storage."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from input_pipeline.errors import require
+
+Location: TypeAlias = Any  # a `pathlib.Path`, or an `etils.epath.Path` that starts with gs://
+
+
+def is_remote(name: str | os.PathLike) -> bool:
+    return str(name).startswith("gs://")
+
+
+def locate(name: str | os.PathLike) -> Location:
+    if not is_remote(name):
+        return local(name)
+    import fsspec.config
+    from etils import epath
+
+    os.environ["EPATH_USE_TF"] = "0"  # replying must not load TensorFlow
+    # Other hosts write here too, so no listing may be remembered.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(name)
+
+
+def local(name: str | os.PathLike) -> Path:
+    require("://" not in str(name), f"{name}: this kind of address cannot be used here")
+    return Path(name).expanduser().absolute()
+
+
+def files_under(path: Location) -> list[Location]:
+    """Or the path itself, if it is a file."""
+    if not path.is_dir():
+        return [path]
+    return [file for child in sorted(path.iterdir()) for file in files_under(child)]
+
+
+def copy(source: Location, target: Location) -> None:
+    """A file or a folder, from either kind of place to either."""
+    for file in files_under(source):
+        twin = target.joinpath(*file.parts[len(source.parts) :])
+        make_folder(twin.parent)
+        with file.open("rb") as reader, twin.open("wb") as writer:
+            shutil.copyfileobj(reader, writer)
+
+
+def make_folder(path: Location) -> None:
+    if not is_remote(path):  # a bucket has no folders, and making one there would make the bucket
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def write_whole(path: Location, content: bytes) -> None:
+    """A reader sees the old content or the new, never a part. A bucket does that by itself."""
+    partial = path if is_remote(path) else path.with_name(f".{path.name}")
+    partial.write_bytes(content)
+    if partial != path:
+        partial.replace(path)
