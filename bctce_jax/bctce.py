@@ -56,6 +56,11 @@ class BCTCE(TransformerModel):
         return tuple(name for name in wanted if wanted[name])
 
     @property
+    def context(self) -> tuple[str, ...]:
+        dialogue = "dialogue" if "dialogue" in self.reads else "utterance"
+        return (dialogue, "document") if self.reads_documents else (dialogue,)
+
+    @property
     def source_count(self) -> int:
         return self.context_encoder + self.utterance_encoder
 

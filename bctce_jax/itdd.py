@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from dialogue_jax.decoding.search import search
+from dialogue_jax.decoding.search import Dice, search
 from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.packing import each_sequence, nth_sequence, one_step, shift_right, unpacked
@@ -79,6 +79,7 @@ class ITDD(TransformerModel):
     training_draft: str = "forced"  # the first pass's guess at each true token, or else "free"
 
     reads = ("turns", "utterance", "documents")
+    context = ("documents",)
     source_count = 2
     norm_first = True
 
@@ -140,5 +141,5 @@ class ITDD(TransformerModel):
 
         settings = DecodeSettings(beam_size=self.draft_beam, max_length=self.draft_tokens)
         caches = self.drafter.empty_caches(sources, self.draft_beam, self.draft_tokens)
-        tokens = search(step, caches, batch.examples, settings, jnp.uint32(0)).tokens[:, 0]
+        tokens = search(step, caches, batch.examples, settings, Dice.of(settings)).tokens[:, 0]
         return unpacked(tokens != PAD, tokens)

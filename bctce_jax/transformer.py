@@ -7,7 +7,7 @@ from input_pipeline.layout import Batch
 
 
 class Transformer(TransformerModel):
-    reads = ("dialogue", "document")
+    reads = context = ("dialogue", "document")
 
     def setup(self) -> None:
         super().setup()

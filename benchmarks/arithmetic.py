@@ -11,7 +11,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 
 def flops(function: Callable, *arguments: object, iterations: int = 1) -> float:
-    """Of its matrix products, padding included. A `while` loop is taken to run `iterations` times."""
+    """Of its matrix products, padding included. A `while` loop counts `iterations` times."""
 
     def count(jaxpr: Jaxpr) -> float:
         total = 0.0

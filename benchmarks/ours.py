@@ -21,7 +21,7 @@ from dialogue_jax.training.step import TrainStep
 from input_pipeline.examples import Examples
 from input_pipeline.feed import feed
 from input_pipeline.layout import FILLER
-from input_pipeline.plan import live_batch
+from input_pipeline.live import live_batch
 from input_pipeline.prepare import PreparedCorpus
 
 NEW_TOKENS = 20

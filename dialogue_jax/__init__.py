@@ -13,20 +13,24 @@ if TYPE_CHECKING:
     from dialogue_jax.config import get_config
     from dialogue_jax.evaluation.evaluate import evaluate
     from dialogue_jax.metrics.scores import score
+    from dialogue_jax.reporting.attention import attention_figure
     from dialogue_jax.reporting.report import report
     from dialogue_jax.reproduction import reproduce
     from dialogue_jax.responder import Responder, load
+    from dialogue_jax.serving.server import serve
     from dialogue_jax.training.train import train
 
 __all__ = [
     "InputError",
     "Responder",
+    "attention_figure",
     "evaluate",
     "get_config",
     "load",
     "report",
     "reproduce",
     "score",
+    "serve",
     "train",
 ]
 
@@ -36,6 +40,8 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "score": "metrics.scores",
     "report": "reporting.report",
+    "attention_figure": "reporting.attention",
+    "serve": "serving.server",
     "reproduce": "reproduction",
     "Responder": "responder",
     "load": "responder",

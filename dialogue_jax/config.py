@@ -16,6 +16,7 @@ from input_pipeline.errors import InputError, require, require_known
 
 Changes = Mapping[str, Any]  # by dotted path, as "train.epochs"
 Config: TypeAlias = str | Path | ConfigDict
+_DEMO_DOCUMENT_TOKENS = 40  # a model that has seen no longer one should be shown no more at once
 
 
 def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict:
@@ -37,6 +38,8 @@ def preset(model: str, argument: str, base: Changes, options: Mapping[str, Chang
     config = ConfigDict(dataclasses.asdict(Settings(section))).lock()
     pinned = corpus == "personachat" and not registry.build_model(section, 1).reads_documents
     override(config, {"data.corpus": corpus, "data.document_as_turn": pinned, **base})
+    if corpus == "demo":
+        config.data.document_tokens = _DEMO_DOCUMENT_TOKENS
     for option in chosen:
         require_known("option", option, options)
         override(config, options[option])

@@ -29,6 +29,11 @@ class DialogueModel(nn.Module):
     def reads_documents(self) -> bool:
         return "document" in self.reads or "documents" in self.reads
 
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The fields that lie side by side under the attention weights named "context"."""
+        return ()
+
     def check(self) -> None:
         """Refuses settings that cannot work, before any time is spent on data."""
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxtyping import PyTree
+import numpy as np
+from jaxtyping import Int, PyTree
 from ml_collections import ConfigDict
 
 from dialogue_jax import backend, registry
 from dialogue_jax.config import Changes, override, settings_of
 from dialogue_jax.decoding.writer import Writer
+from dialogue_jax.explanation import Explanation, explain
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.run.checkpoints import load_params
 from dialogue_jax.run.folder import RunFolder
@@ -57,10 +59,23 @@ class Responder:
         return self.answer(self.encoder.requests(read), **decoding)
 
     def answer(self, examples: Examples, **decoding: Any) -> list[str]:
-        settings = self.settings.decode.but(**decoding)
-        writer = Writer(self.model, self.weights, settings, self.encoder.tokenizer.blanks)
+        writer = self.writer(**decoding)
         tokens = writer(examples) if examples else ()
         return [self.encoder.tokenizer.decode(reply).strip() for reply in tokens]
+
+    def explain(
+        self, turns: Sequence[str], document: str | None = None, **decoding: Any
+    ) -> Explanation:
+        """The reply, with what the model attended to as it wrote each word."""
+        example = self.encoder.requests([conversation_of({"turns": turns, "document": document})])
+        return self.account_for(example, self.writer(**decoding)(example)[0])
+
+    def account_for(self, example: Examples, reply: Int[np.ndarray, " steps"]) -> Explanation:
+        return explain(self.model, self.weights, self.encoder.tokenizer, example, reply)
+
+    def writer(self, **decoding: Any) -> Writer:
+        settings = self.settings.decode.but(**decoding)
+        return Writer(self.model, self.weights, settings, self.encoder.tokenizer.blanks)
 
 
 def load(

@@ -29,7 +29,7 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
         "model.inner": 128,
         "model.layers": 1,
         "model.dropout": 0.1,
-        "train.learning_rate": 5e-3,
+        "train.learning_rate": 2e-3,  # any higher, and copying is learnt only with some seeds
         **_TINY,
     },
 }

@@ -10,7 +10,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dialogue_jax.families.recurrent import Step, Vector, Weights
-from dialogue_jax.layers.additive import AdditiveAttention, Attended
+from dialogue_jax.layers.additive import AdditiveAttention, Attended, Turn
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
@@ -27,7 +27,7 @@ class Topic(NamedTuple):
 
 class Memory(NamedTuple):
     start: list[Vector]
-    turns: Attended | None
+    turns: Turn | None
     static: Vector
     topic: Topic | None
 
@@ -56,7 +56,7 @@ class HAT(HRAN):
         if not self.attention:
             return Memory(start, None, self._last_level(finals, text), topic)
         turns = self.turn_sources(h, text)
-        levels, _ = self.read_turns(turns, start[-1])
+        levels, _, _ = self.read_turns(turns, start[-1])
         static, _ = self.static_attention.over(levels, is_turn, levels[:, :, 0])  # (9-12)
         return Memory(start, turns, static, topic)
 
@@ -64,8 +64,8 @@ class HAT(HRAN):
         last_level = jnp.broadcast_to(memory.static, s.shape)
         context, attention = [memory.static], Weights()
         if memory.turns is not None:
-            dynamic, levels, attention = self.attend_to_turns(memory.turns, s)
-            context, last_level = [*context, dynamic], levels[:, :, -1]
+            dynamic, last_level, attention = self.attend_to_turns(memory.turns, s)
+            context.append(dynamic)
         if memory.topic is not None:  # (17)
             topic, attention["topic"] = self.topic_attention(memory.topic.source, s, last_level)
             context.append(topic)

@@ -5,13 +5,12 @@ Numbers refer to the equations of HAT's paper, which takes these over.
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
 from dialogue_jax.families.recurrent import RecurrentModel, Vector, Weights
-from dialogue_jax.layers.additive import AdditiveAttention, Attended
+from dialogue_jax.layers.additive import AdditiveAttention, Turn
 from dialogue_jax.layers.loops import scan
 from dialogue_jax.layers.recurrent import GRU, Bidirectional, final_states
 from input_pipeline.grouping import Sizes
@@ -22,7 +21,7 @@ Levels = Float[Array, "rows hypotheses turns width"]  # the states of the uttera
 
 class Memory(NamedTuple):
     start: list[Vector]
-    turns: Attended  # with a leading axis of turns, newest first
+    turns: Turn  # with a leading axis of turns, newest first
 
 
 class HRAN(RecurrentModel):
@@ -46,27 +45,30 @@ class HRAN(RecurrentModel):
         context, _, attention = self.attend_to_turns(memory.turns, s)
         return [context], attention
 
-    def turn_sources(self, h: Float[Array, "tokens 2*width"], text: Text) -> Attended:
-        return jax.tree.map(lambda x: x.swapaxes(0, 1), self.word_attention.source_of(h, text))
+    def turn_sources(self, h: Float[Array, "tokens 2*width"], text: Text) -> Turn:
+        """The GRU's input layer is linear, so it can take each word once, before any weighing."""
+        return self.word_attention.turns_of(h, self.utterance_encoder.input(h), text)
 
     def read_turns(
-        self, turns: Attended, s: Vector
-    ) -> tuple[Levels, Float[Array, "rows hypotheses turns length"]]:
+        self, turns: Turn, s: Vector
+    ) -> tuple[Levels, Vector, Float[Array, "rows hypotheses turns length"]]:
         """(6-8) From the newest turn back, each one's words are weighed by what followed it."""
 
-        def read(level: Vector, turn: Attended) -> tuple[Vector, tuple[Vector, Array]]:
-            summary, weights = self.word_attention(turn, s, level)
-            level = jnp.where(turn.mask[:, :1, None], self.utterance_encoder(level, summary), level)
+        def read(level: Vector, turn: Turn) -> tuple[Vector, tuple[Vector, Array]]:
+            summary, weights = self.word_attention.over_turn(turn, s, level)
+            advanced = self.utterance_encoder.advance(level, summary.astype(jnp.float32))
+            level = jnp.where(turn.mask[:, :1, None], advanced, level)
             return level, (level, weights)
 
-        levels, weights = scan(self, read, jnp.zeros_like(s), turns)[1]
-        return jnp.moveaxis(levels, 0, 2), jnp.moveaxis(weights, 0, 2)
+        start, has_words = jnp.zeros_like(s), turns.mask.any((1, 2))
+        last, (levels, weights) = scan(self, read, start, turns, needed=has_words)
+        return jnp.moveaxis(levels, 0, 2), last, jnp.moveaxis(weights, 0, 2)
 
-    def attend_to_turns(self, turns: Attended, s: Vector) -> tuple[Vector, Levels, Weights]:
-        """(13-16)"""
-        levels, on_words = self.read_turns(turns, s)
+    def attend_to_turns(self, turns: Turn, s: Vector) -> tuple[Vector, Vector, Weights]:
+        """(13-16) Also gives the utterance encoder's last state."""
+        levels, last, on_words = self.read_turns(turns, s)
         context, on_turns = self.dynamic_attention.over(levels, turns.mask[..., 0].T, s)
-        return context, levels, {"words": on_words, "turns": on_turns}
+        return context, last, {"words": on_words, "turns": on_turns}
 
     @nn.nowrap
     def cost(self, sizes: Sizes) -> Any:

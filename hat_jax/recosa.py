@@ -15,7 +15,7 @@ class ReCoSa(TransformerModel):
     dropout: float = 0.3
     turn_layers: int = 1
 
-    reads = ("turns",)
+    reads = context = ("turns",)
     learned_positions = True
 
     def setup(self) -> None:

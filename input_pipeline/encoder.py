@@ -1,7 +1,7 @@
 """From conversations to examples, by what was learnt from the training split."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Int
@@ -9,6 +9,7 @@ from jaxtyping import Int
 from input_pipeline.cache import digest
 from input_pipeline.conversation import Conversation
 from input_pipeline.examples import Examples
+from input_pipeline.passages import choose_passages
 from input_pipeline.ragged import Ragged
 from input_pipeline.settings import DataSettings
 from input_pipeline.split import Split
@@ -48,4 +49,5 @@ class Encoder:
         if self.settings.lower_case:
             conversations = map(Conversation.lower, conversations)
         split = Split.of(map(Conversation.awaiting_reply, conversations))
-        return self.examples(split, split.last_turns, *self.encode(split))
+        examples = self.examples(split, split.last_turns, *self.encode(split))
+        return replace(examples, passages=choose_passages(examples, self.tokenizer))

@@ -11,6 +11,15 @@ from input_pipeline.settings import DataSettings
 from input_pipeline.split import EMPTY, Split
 
 NO_TURN = -1
+_COLUMNS = (
+    "history",
+    "history_documents",
+    "document",
+    "passages",
+    "reply",
+    "topic",
+    "conversation",
+)
 
 
 class Spans(NamedTuple):
@@ -30,6 +39,7 @@ class Examples:
     history: Int[np.ndarray, "examples history_turns"]  # newest first, then NO_TURN
     history_documents: Int[np.ndarray, "examples history_turns"]  # on show at each of those
     document: Int[np.ndarray, " examples"]
+    passages: Int[np.ndarray, "examples passages 2"]  # the starts and stops of what is read of it
     reply: Int[np.ndarray, " examples"]
     topic: Int[np.ndarray, " examples"]
     conversation: Int[np.ndarray, " examples"]
@@ -65,6 +75,7 @@ class Examples:
             history,
             history_documents,
             documents,
+            np.broadcast_to([0, limits.document_tokens], (len(turns), 1, 2)),
             texts[turns],
             turn_topics[turns],
             conversation,
@@ -74,8 +85,7 @@ class Examples:
         return len(self.reply)
 
     def __getitem__(self, rows: slice | list[int] | np.ndarray) -> Self:
-        columns = ("history", "history_documents", "document", "reply", "topic", "conversation")
-        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
     def spans(self, channel: str) -> Spans:
         """The sequences of one of `Batch`'s text channels."""
@@ -85,9 +95,9 @@ class Examples:
             case "utterance":
                 return self._cut(self.history[:, :1], self.limits.turn_tokens)
             case "document":
-                return self._cut(self.document[:, None], self.limits.document_tokens)
+                return self._passages(self.document[:, None])
             case "documents":
-                return self._cut(self.documents_in_turn()[0], self.limits.document_tokens)
+                return self._passages(self.documents_in_turn()[0])
             case "dialogue":
                 return self._joined(self.history[:, ::-1])
             case "earlier":
@@ -114,6 +124,15 @@ class Examples:
         """An empty text is read as its EOS alone, so there is always something to attend to."""
         lengths = (self.tokens.lengths[texts] - 1).clip(1, limit) * (texts != NO_TURN)
         return Spans(self.tokens.offsets[texts][..., None], lengths[..., None])
+
+    def _passages(self, documents: Int[np.ndarray, "examples sequences"]) -> Spans:
+        """Those chosen from the reply's document, and the start of any other."""
+        start = np.zeros(self.passages.shape[1:], int)
+        start[0, 1] = self.limits.document_tokens
+        is_own = (documents == self.document[:, None])[..., None, None]
+        whole = self._cut(documents, len(self.tokens.values))
+        bounds = np.where(is_own, self.passages[:, None], start).clip(max=whole.lengths[..., None])
+        return Spans(whole.starts + bounds[..., 0], bounds[..., 1] - bounds[..., 0])
 
     def _joined(self, turns: Int[np.ndarray, "examples turns"]) -> Spans:
         """One sequence, with EOS after each turn as the separator."""

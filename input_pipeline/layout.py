@@ -17,6 +17,7 @@ from input_pipeline.tokenizer import PAD
 FILLER = -1  # in place of an example's number: a row with no tokens and no weight
 # The channels with several sequences in a row, each with the name of their count among the sizes.
 SEVERAL = {"turns": "depth", "documents": "sections"}
+CHUNK = 8  # tokens. Attention over a turn takes whole chunks, and none that is only padding.
 Tensor = Any  # a NumPy array on the host, a JAX array on the device
 Shares = Int[np.ndarray, "shares rows"]  # the examples of each device
 Lengths = Int[np.ndarray, "shares rows sequences"]
@@ -29,6 +30,7 @@ class Text(NamedTuple):
     positions: Int[Tensor, " tokens"]  # within the sequence
     cells: Int[Tensor, " tokens"]  # its place in the flattened grid; one of them, if it is shared
     grid: Int[Tensor, "rows *turns length"]  # which token each cell holds
+    chunks: Int[Tensor, "turns chunks"] = None  # for each depth, its grid's chunks that hold tokens
 
     @property
     def real(self) -> Bool[Tensor, " tokens"]:
@@ -65,6 +67,7 @@ class Room(NamedTuple):
     sequences: int  # of each row
     length: int
     tokens: int
+    chunks: int = 0  # of turns, at any one depth
 
 
 class Shape(NamedTuple):
@@ -108,6 +111,10 @@ def place(
     return np.take_along_axis(starts, holder, 1).reshape(lengths.shape), (starts + added).max(1)
 
 
+def chunks_needed(channel: str, lengths: Lengths) -> Int[np.ndarray, " shares"]:
+    return (-(-lengths // CHUNK)).sum(1).max(1) * (channel == "turns")
+
+
 def lay_out(
     examples: Examples,
     numbers: Int[np.ndarray, " rows*devices"],
@@ -125,7 +132,7 @@ def lay_out(
         starts, lengths = (part.reshape(*shares.shape, *part.shape[1:]) for part in spans)
         lengths = lengths * (shares != FILLER)[..., None, None]
         places, ends = place(examples, shares, channel, lengths.sum(-1), room.length)
-        if ends.max() > room.tokens:
+        if ends.max() > room.tokens or chunks_needed(channel, lengths.sum(-1)).max() > room.chunks:
             for half in _halves(shares):
                 yield from lay_out(examples, half.ravel(), shape, devices)
             return
@@ -198,7 +205,14 @@ def _text(
         positions=scatter(cells % room.length, slots, room.tokens, 0),
         cells=scatter(cells, slots, room.tokens, grid_size),
         grid=grid if channel in SEVERAL else grid[:, 0],
+        chunks=_chunks(grid < room.tokens, room.chunks) if channel == "turns" else None,
     )
+
+
+def _chunks(mask: Bool[np.ndarray, "rows turns length"], count: int) -> Int[np.ndarray, "turns _"]:
+    used = mask[..., ::CHUNK].swapaxes(0, 1).reshape(mask.shape[1], -1)
+    first = np.argsort(~used, kind="stable")[:, :count]
+    return np.where(np.take_along_axis(used, first, 1), first, used.shape[1]).astype(np.int32)
 
 
 def _join(shares: list[Any]) -> Any:

@@ -15,13 +15,24 @@ from jaxtyping import Int
 
 from input_pipeline.examples import Examples
 from input_pipeline.grouping import Cost, group_by_size
-from input_pipeline.layout import FILLER, SEVERAL, Batch, Room, Shape, held_once, lay_out, place
+from input_pipeline.layout import (
+    CHUNK,
+    FILLER,
+    SEVERAL,
+    Batch,
+    Room,
+    Shape,
+    chunks_needed,
+    held_once,
+    lay_out,
+    place,
+)
 
 _MICRO_BATCHES_PER_SHAPE = 16  # with fewer, compiling a shape takes longer than it saves
 _SAMPLED_SHARES = 48
 _DEVIATIONS = 3  # of room for tokens above the mean: a share that overflows costs twice as much
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_LENGTH_STEP, _TOKEN_STEP, _DOCUMENT_STEP = 4, 16, 128
+_LENGTH_STEP, _TOKEN_STEP = 4, 16
 
 
 class MicroBatch(NamedTuple):
@@ -55,7 +66,7 @@ class Plan:
         self.devices, self.seed = devices, seed
         self._neighbours = math.gcd(neighbours, self.size) if "turns" in reads else 1
         self._epoch = lru_cache(maxsize=2)(self._shuffle)
-        self._lengths = {name: examples.spans(name).lengths.sum(-1) for name in _channels(reads)}
+        self._lengths = {name: examples.spans(name).lengths.sum(-1) for name in channels_in(reads)}
 
         sizes = {name: lengths.max(1) for name, lengths in self._lengths.items()}
         for name in filter(SEVERAL.__contains__, reads):
@@ -141,40 +152,27 @@ class Plan:
 
         def room(channel: str, lengths: np.ndarray) -> Room:
             sequences = int(np.count_nonzero(lengths[group], axis=1).max(initial=1))
-            length = _round_up(lengths[group].max(initial=1), _LENGTH_STEP)
+            length = round_up(lengths[group].max(initial=1), _LENGTH_STEP)
             _, needed = place(self.examples, sample, channel, lengths[sample], length)
-            expected = max(needed.max(), needed.mean() + _DEVIATIONS * needed.std())
-            tokens = np.clip(expected, sequences * length, rows * sequences * length)
-            step = length if channel == "turns" else _TOKEN_STEP
-            return Room(sequences, length, _round_up(tokens, step))
+            tokens = _enough(needed, sequences * length, rows)
+            if channel != "turns":
+                return Room(sequences, length, round_up(tokens, _TOKEN_STEP))
+            needed = chunks_needed(channel, lengths[sample] * (sample != FILLER)[..., None])
+            chunks = _enough(needed, math.ceil(length / CHUNK), rows)
+            return Room(sequences, length, round_up(tokens, length), chunks)
 
         return Shape(rows, {name: room(name, x) for name, x in self._lengths.items()}, topic_words)
 
 
-def live_batch(examples: Examples, reads: Collection[str]) -> Batch:
-    """A few examples in a shape that stays the same as a conversation grows."""
-    limits, rows = examples.limits, 1 << (len(examples) - 1).bit_length()
-    documents = examples.spans("documents").lengths
-    document = min(_round_up(documents.max(), _DOCUMENT_STEP), limits.document_tokens)
-    dialogue = limits.history_turns * (limits.turn_tokens + 1)
-    grids = {
-        "utterance": (1, limits.turn_tokens),
-        "dialogue": (1, dialogue),
-        "earlier": (1, dialogue),
-        "turns": (limits.history_turns, limits.turn_tokens),
-        "document": (1, document),
-        "documents": (int(np.count_nonzero(documents, axis=1).max()), document),
-        "reply": (1, examples.reply_tokens + 1),
-    }
-    rooms = {name: Room(*grids[name], rows * math.prod(grids[name])) for name in _channels(reads)}
-    numbers = np.where(np.arange(rows) < len(examples), np.arange(rows), FILLER)
-    (batch,) = lay_out(examples, numbers, Shape(rows, rooms, "topic_words" in reads))
-    return batch
+def _enough(needed: np.ndarray, most_for_one: int, rows: int) -> int:
+    """For nearly every share, going by a sample of them, and for any one example."""
+    expected = max(needed.max(), needed.mean() + _DEVIATIONS * needed.std())
+    return math.ceil(np.clip(expected, most_for_one, rows * most_for_one))
 
 
-def _channels(reads: Collection[str]) -> list[str]:
+def channels_in(reads: Collection[str]) -> list[str]:
     return [name for name in reads if name != "topic_words"]
 
 
-def _round_up(size: int, step: int) -> int:
+def round_up(size: int, step: int) -> int:
     return math.ceil(size / step) * step

@@ -6,6 +6,7 @@ Each stage is named by the content of its inputs, so nothing is ever served stal
 import logging
 import random
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from input_pipeline.encoder import Encoder
 from input_pipeline.errors import require
 from input_pipeline.examples import Examples
 from input_pipeline.files import read_lines
+from input_pipeline.passages import choose_passages, over_limit
 from input_pipeline.ragged import Ragged, open_array
 from input_pipeline.settings import PUBLIC_CORPORA, DataSettings, TopicSettings
 from input_pipeline.split import Split
@@ -70,7 +72,21 @@ class PreparedCorpus:
 
         folder = self.stage("tokens", build, name, encoder.tokenizer.model, topics and topics.key)
         tokens, turn_topics = Ragged.open(folder / "tokens"), open_array(folder / "topics.npy")
-        return encoder.examples(split, split.reply_turns, tokens, turn_topics)
+        examples = encoder.examples(split, split.reply_turns, tokens, turn_topics)
+        if not len(over_limit(examples)):
+            return examples
+
+        def choose(folder: Path) -> None:
+            logger.info("Choosing passages from the long documents of the %s split", name)
+            np.save(folder / "passages.npy", choose_passages(examples, encoder.tokenizer))
+
+        limits = (
+            examples.limits.document_tokens,
+            examples.limits.history_turns,
+            examples.limits.document_as_turn,
+        )
+        chosen = self.stage("passages", choose, folder.name, limits)
+        return replace(examples, passages=open_array(chosen / "passages.npy"))
 
     def leaked(self, name: str) -> Bool[np.ndarray, " conversations"]:
         """Which conversations of a split resemble one in the training split."""

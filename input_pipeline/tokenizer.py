@@ -40,6 +40,16 @@ class Tokenizer:
         """PAD, BOS and EOS leave no trace."""
         return self._processor.decode(np.asarray(ids).tolist())
 
+    def spell(self, ids: Sequence[int] | np.ndarray) -> list[bytes]:
+        """The UTF-8 of each piece, with the space that starts a word."""
+        return [self._spellings[piece] for piece in np.asarray(ids).tolist()]
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        pieces = self._processor.id_to_piece(list(range(_RESERVED_PIECES, len(self))))
+        special, single_bytes = [b""] * (UNK + 1), [bytes([byte]) for byte in range(256)]
+        return special + single_bytes + [piece.replace("▁", " ").encode() for piece in pieces]
+
     @cached_property
     def blanks(self) -> tuple[int, ...]:
         """The pieces that are only white space."""

@@ -17,7 +17,7 @@ from input_pipeline.examples import Examples
 from input_pipeline.prepare import PreparedCorpus
 
 RUNS = {"bctce": "bctce:demo,tiny,copy", "hat": "hat:demo,tiny"}
-BUDGET = {"train.steps": 1300, "train.batch_size": 32, "train.max_shapes": 1}
+BUDGET = {"train.steps": 1200, "train.batch_size": 32, "train.max_shapes": 1}
 
 
 def asking(examples: Examples, questions: set[str]) -> Examples:

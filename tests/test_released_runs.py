@@ -1,4 +1,4 @@
-"""Run folders that earlier versions wrote. An archive is never made again: add one for a new format."""
+"""Run folders that earlier versions wrote. An archive is never remade; a new format adds one."""
 
 import json
 import tarfile

@@ -64,11 +64,18 @@ def _parser() -> Parser:
     _decoding(generate)
     _processes(generate)
 
-    chat = parser.command("chat", "Talk to a run. End with Ctrl-D.")
+    chat = parser.command("chat", "Talk to a run. Its /help lists what else it can do.")
     _trained_run(chat)
     chat.option("--document", "a text file to talk about", type=Path)
     chat.option("--encoding", "of the document", default="utf-8")
     _decoding(chat)
+
+    serve = parser.command("serve", "Serve a run to OpenAI clients, with a chat page.")
+    _trained_run(serve)
+    serve.option("--host", "any but loopback needs an API key", default="127.0.0.1")
+    serve.option("--port", "0 for any free one", type=int, default=8000)
+    serve.option("--api-key", "safer in the variable DIALOGUE_JAX_API_KEY, which ps does not show")
+    _decoding(serve)
 
     data = parser.command("data", "Prepare a corpus, and show what a model will see.", _ANY_SETTING)
     data.option("--config", _CONFIG, required=True)

@@ -1,18 +1,16 @@
 """What each command does. Each imports its own libraries, so that none waits for the others'."""
 
+import importlib.util
 import json
-import logging
-import sys
+import os
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
 import dialogue_jax
 from input_pipeline.cache import at_hand, digest
-from input_pipeline.errors import InputError, require
+from input_pipeline.errors import require
 from input_pipeline.files import STDIN, read_text
-
-logger = logging.getLogger(__name__)
 
 _SCORING = ("vectors", "meteor", "overrides")
 
@@ -49,20 +47,20 @@ def generate(arguments: Namespace) -> None:
 
 
 def chat(arguments: Namespace) -> None:
+    from dialogue_jax.cli.chat import Chat
+
     document = read_text(arguments.document, arguments.encoding) if arguments.document else ""
-    responder, turns = _load(arguments), list[str]()
-    if document and not responder.reads_documents:
-        logger.warning("This model reads no document, so its replies will not depend on yours")
-    while True:
-        try:
-            said = input("> " if sys.stdin.isatty() else "")
-        except EOFError:
-            return
-        except UnicodeDecodeError as error:
-            raise InputError(f"the input is not {error.encoding} text") from None
-        if said.strip():
-            turns += [said, responder.reply([*turns, said], document)]
-            print(turns[-1], flush=True)
+    conversation = Chat(_load(arguments), arguments.encoding)
+    conversation.show(document)
+    conversation.run()
+
+
+def serve(arguments: Namespace) -> None:
+    installed = all(map(importlib.util.find_spec, ("fastapi", "uvicorn")))
+    require(installed, "the server needs the serve extra: in the checkout, pip install '.[serve]'")
+    api_key = arguments.api_key or os.environ.get("DIALOGUE_JAX_API_KEY")
+    options = _named(arguments, "host", "port", "checkpoint", "overrides")
+    dialogue_jax.serve(arguments.workdir, api_key=api_key, **options)
 
 
 def data(arguments: Namespace) -> None:

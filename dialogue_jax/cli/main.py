@@ -73,5 +73,6 @@ def _with_others(command: Callable[[Namespace], None], arguments: Namespace) -> 
 def show_progress() -> None:
     """Our own messages on standard error, and none from libraries below an error."""
     logging.basicConfig(format="%(message)s", level=logging.ERROR, force=True)
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it repeats Orbax's failures
     for package in ("dialogue_jax", "input_pipeline"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from dialogue_jax.decoding import filters
@@ -16,6 +17,19 @@ from input_pipeline.tokenizer import BOS, EOS, PAD
 
 # (state, previous tokens, position) -> (log-probabilities [rows, hypotheses, vocab], state)
 Step = Callable[[PyTree, Array, Array], tuple[Array, PyTree]]
+
+
+class Dice(NamedTuple):
+    """The settings of sampling that can change with no new compilation."""
+
+    seed: Any
+    temperature: Any
+    top_p: Any
+
+    @classmethod
+    def of(cls, settings: DecodeSettings) -> Self:
+        temperature = np.clip(settings.temperature, 1e-30, 1e30)  # within the range of float32
+        return cls(np.uint32(settings.seed), np.float32(temperature), np.float32(settings.top_p))
 
 
 class Hypotheses(NamedTuple):
@@ -31,7 +45,7 @@ def decode(
     settings: DecodeSettings,
     weights: PyTree,
     batch: Batch,
-    seed: Array,
+    dice: Dice,
     blanks: tuple[int, ...] = (),
 ) -> Hypotheses:
     apply = partial(model.apply, {"params": weights})
@@ -42,7 +56,7 @@ def decode(
         return prediction.log_probs().reshape(*previous.shape, -1), state
 
     state = apply(memory, settings.beam_size, settings.max_length, method="initial_state")
-    return search(step, state, batch.examples, settings, seed, blanks)
+    return search(step, state, batch.examples, settings, dice, blanks)
 
 
 def search(
@@ -50,7 +64,7 @@ def search(
     state: PyTree,
     examples: Int[Array, " rows"],
     settings: DecodeSettings,
-    seed: Array,
+    dice: Dice,
     blanks: tuple[int, ...] = (),
 ) -> Hypotheses:
     """Greedy decoding is a beam of one, and sampling is that with noise on the scores.
@@ -66,7 +80,7 @@ def search(
         log_probs = _allowed(log_probs, beam, position, settings, blanks)
         totals = beam.log_prob[..., None] + log_probs
         if settings.temperature:
-            ranks = _sampling_ranks(log_probs, examples, position, settings, seed)
+            ranks = _sampling_ranks(log_probs, examples, position, settings, dice)
         else:
             lengths = (beam.tokens != PAD).sum(-1) + ~beam.finished
             ranks = totals / lengths.clip(1)[..., None] ** settings.length_penalty
@@ -114,15 +128,15 @@ def _sampling_ranks(
     examples: Int[Array, " rows"],
     position: Array,
     settings: DecodeSettings,
-    seed: Array,
+    dice: Dice,
 ) -> Float[Array, "rows 1 vocab"]:
     """Gumbel noise makes the highest a sample. It goes by the example, whatever its batch."""
-    log_probs = (log_probs - log_probs.max(-1, keepdims=True)) / settings.temperature
+    log_probs = (log_probs - log_probs.max(-1, keepdims=True)) / dice.temperature
     if settings.top_k:
         log_probs = filters.top_k(log_probs, settings.top_k)
     if settings.top_p < 1:
-        log_probs = filters.top_p(log_probs, settings.top_p)
-    key = jax.random.fold_in(jax.random.key(seed), position)
+        log_probs = filters.top_p(log_probs, dice.top_p)
+    key = jax.random.fold_in(jax.random.key(dice.seed), position)
     keys = jax.vmap(partial(jax.random.fold_in, key))(examples)
     return log_probs + jax.vmap(lambda key: jax.random.gumbel(key, log_probs.shape[1:]))(keys)
 

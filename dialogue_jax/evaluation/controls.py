@@ -12,13 +12,14 @@ Control = Callable[[Examples], Examples]
 
 
 def swap_documents(examples: Examples) -> Examples:
-    document = _swapped(examples.document)
+    donors = _others(examples.document)
+    document, passages = examples.document[donors], examples.passages[donors]
     earlier = np.where(examples.history == NO_TURN, NO_TURN, document[:, None])
-    return replace(examples, document=document, history_documents=earlier)
+    return replace(examples, document=document, passages=passages, history_documents=earlier)
 
 
 def swap_topics(examples: Examples) -> Examples:
-    return replace(examples, topic=_swapped(examples.topic))
+    return replace(examples, topic=examples.topic[_others(examples.topic)])
 
 
 def shuffle_history(examples: Examples) -> Examples:
@@ -46,9 +47,10 @@ def controls_for(model: DialogueModel, examples: Examples) -> Mapping[str, Contr
     return controls
 
 
-def _swapped(values: np.ndarray) -> np.ndarray:
-    """For each, the value of an example drawn from those that have another."""
-    ordered = np.sort(values)
+def _others(values: np.ndarray) -> np.ndarray:
+    """For each example, one drawn from those that have another value."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
     first, end = np.searchsorted(ordered, values), np.searchsorted(ordered, values, side="right")
     others = (len(values) - (end - first)).clip(1)
-    return ordered[(end + np.random.default_rng(0).integers(others)) % len(values)]
+    return order[(end + np.random.default_rng(0).integers(others)) % len(values)]

@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.loops import reusing
-from dialogue_jax.layers.packing import pad
-from input_pipeline.layout import Text
+from dialogue_jax.layers.packing import in_chunks, pack, pad
+from input_pipeline.layout import CHUNK, Text
 
 
 class Attended(NamedTuple):
@@ -28,6 +28,16 @@ class Attended(NamedTuple):
         """The summary of the values, and its weights."""
         weights = nn.softmax(jnp.where(self.mask[:, None], scores, MASKED))
         return reusing(_summary, self.values, weights), weights
+
+
+class Turn(NamedTuple):
+    """The same for one turn of each row, in chunks. Padded to the longest, it would be thrice the
+    size, and all of it is read at every step of the reply."""
+
+    keys: Float[Array, "chunks chunk width"]
+    values: Float[Array, "chunks chunk features"]
+    mask: Bool[Array, "rows length"]
+    chunks: Text  # whose tokens they are
 
 
 class AdditiveAttention(nn.Module):
@@ -52,6 +62,27 @@ class AdditiveAttention(nn.Module):
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
         """The summary and its weights. In a loop, the source must not change from step to step."""
         return source.weigh(_scores(source.keys, self.query(*query), self.score))
+
+    def turns_of(
+        self, states: Float[Array, "tokens _"], values: Float[Array, "tokens features"], text: Text
+    ) -> Turn:
+        """With a leading axis of turns. The keys come from `states`."""
+        tokens, chunks = in_chunks(text)
+        keys = self.key(states).astype(jnp.float32)
+        keys, values = (jnp.take(x, tokens, axis=0, fill_value=0) for x in (keys, values))
+        return Turn(keys, values, text.mask.swapaxes(0, 1), chunks)
+
+    def over_turn(
+        self, turn: Turn, *query: Float[Array, "rows hypotheses _"]
+    ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
+        length, per_row = turn.mask.shape[1], turn.chunks.grid.shape[1]
+        queries = pack(self.query(*query)[:, None].repeat(per_row, axis=1), turn.chunks)
+        scores = pad(_scores(turn.keys, queries, self.score), turn.chunks).swapaxes(1, 2)
+        mask = jnp.pad(turn.mask, ((0, 0), (0, -length % CHUNK)))[:, None]
+        weights = nn.softmax(jnp.where(mask, jax.lax.collapse(scores, 2), MASKED))
+        by_chunk = pack(weights.reshape(scores.shape).swapaxes(1, 2), turn.chunks)
+        parts = reusing(_summary, turn.values, by_chunk)
+        return pad(parts, turn.chunks).sum(1), weights[..., :length]
 
     def over(
         self,

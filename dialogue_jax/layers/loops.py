@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, Bool, PyTree
 
 Function = Callable[[PyTree, Array], Array]
 Slot = tuple[Array, Array]  # zeros shaped like x and the result; its gradient is x and the result's
@@ -48,12 +48,16 @@ def scan(
     carry: PyTree,
     xs: PyTree,
     reverse: bool = False,
+    needed: Bool[Array, " steps"] | None = None,
 ) -> tuple[Any, Any]:
-    """`lax.scan` over a step that calls the layers of `module`."""
+    """`lax.scan` over a step that calls the layers of `module`.
+
+    A step that is not `needed` must leave the carry as it is, and its output may be zeros.
+    """
     if module.is_initializing():  # Flax cannot create parameters in a loop; one step makes them all
         carry, y = step(carry, jax.tree.map(lambda x: x[0], xs))
         return carry, jax.tree.map(lambda y: jnp.broadcast_to(y, (_length(xs), *y.shape)), y)
-    uses, stepped = _trace_uses(step, carry, xs)
+    uses, stepped, y = _trace_uses(step, carry, xs)
     provided = list(map(_enclosing_loop.get() or _collect, uses))
     per_step = jax.tree.map(lambda is_xs, part: part if is_xs else None, stepped, provided)
 
@@ -63,14 +67,22 @@ def scan(
         with _inside_loop(lambda _: next(parts)):
             return step(carry, x)
 
-    return jax.lax.scan(body, carry, (xs, per_step), reverse=reverse)
+    # An enclosing loop means teacher forcing, in shapes too tight for skipping to pay.
+    if needed is None or _enclosing_loop.get():
+        return jax.lax.scan(body, carry, (xs, per_step), reverse=reverse)
+
+    def body_or_skip(carry: PyTree, now: tuple[Array, PyTree]) -> tuple[Any, Any]:
+        zeros = jax.tree.map(jnp.zeros_like, y)
+        return jax.lax.cond(now[0], body, lambda carry, _: (carry, zeros), carry, now[1])
+
+    return jax.lax.scan(body_or_skip, carry, (needed, (xs, per_step)), reverse=reverse)
 
 
-def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], PyTree]:
-    """Each use over all the steps, and which parts of its constant and slot go step by step."""
+def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], PyTree, PyTree]:
+    """Each use over all the steps, which of its parts go step by step, and a step's output."""
     uses, stepped, length = [], [], _length(xs)
 
-    def trace(carry: PyTree, x: PyTree) -> None:
+    def trace(carry: PyTree, x: PyTree) -> PyTree:
         whole = dict(zip(map(id, jax.tree.leaves(x)), jax.tree.leaves(xs), strict=True))
 
         def note(use: _Use) -> tuple[PyTree, Slot]:
@@ -83,10 +95,9 @@ def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], 
             return use.constant, _zeros(*use)
 
         with _inside_loop(note):
-            step(carry, x)
+            return step(carry, x)[1]
 
-    jax.eval_shape(trace, carry, jax.tree.map(lambda x: x[0], xs))
-    return uses, stepped
+    return uses, stepped, jax.eval_shape(trace, carry, jax.tree.map(lambda x: x[0], xs))
 
 
 def _length(xs: PyTree) -> int:

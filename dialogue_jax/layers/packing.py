@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Shaped
 
-from input_pipeline.layout import Text
+from input_pipeline.layout import CHUNK, Text
 from input_pipeline.tokenizer import BOS, PAD
 
 
@@ -70,6 +70,20 @@ def nth_sequence(
     """Where rows have several sequences: one of each row."""
     nth = unpacked(text.mask[:, n], pad(text.ids, text)[:, n])
     return pad(x, text)[:, n].reshape(len(nth.ids), -1), nth
+
+
+def in_chunks(turns: Text) -> tuple[Int[Array, "turns chunks chunk"], Text]:
+    """For each depth: the tokens of each chunk, and a text that has those chunks as its tokens."""
+    (rows, _, length), none = turns.grid.shape, len(turns.ids)
+    grid = jnp.pad(turns.grid, ((0, 0), (0, 0), (0, -length % CHUNK)), constant_values=none)
+
+    def at_one_depth(grid: Int[Array, "rows length"], cells: Int[Array, " chunks"]) -> tuple:
+        grid = grid.reshape(-1, CHUNK)
+        is_used = grid[:, 0] < none
+        which = jnp.where(is_used, is_used.cumsum() - 1, len(cells)).reshape(rows, -1)
+        return jnp.take(grid, cells, axis=0, fill_value=none), Text(cells, None, cells, which)
+
+    return jax.vmap(at_one_depth, (1, 0))(grid, turns.chunks)
 
 
 def shift_right(reply: Text) -> Text:

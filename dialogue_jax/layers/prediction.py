@@ -15,6 +15,9 @@ class Pointer(NamedTuple):
     logits: Float[Array, "tokens choices"]
     ids: Int[Array, "tokens choices"]
 
+    def logit_of(self, ids: Int[Array, " tokens"]) -> Float[Array, " tokens"]:
+        return nn.logsumexp(jnp.where(self.ids == ids[:, None], self.logits, MASKED), axis=-1)
+
 
 class Prediction(NamedTuple):
     """p(w) is proportional to exp(logits[w]), plus exp(logit) of each choice that points at w."""
@@ -26,14 +29,16 @@ class Prediction(NamedTuple):
 
     def score(self, reply: Text) -> Float[Array, " tokens"]:
         """The log-probability of each of its tokens, and zero for padding."""
-        ids = reply.ids
-        # A masked sum, because the gradient of a gather would be a scatter into a large array.
-        chosen = jnp.arange(self.logits.shape[-1]) == ids[:, None]
-        mass = jnp.where(chosen, self.logits, 0).sum(-1)
+        mass = self._logit_of(reply.ids)
         if self.pointer is not None:
-            hits = jnp.where(self.pointer.ids == ids[:, None], self.pointer.logits, MASKED)
-            mass = jnp.logaddexp(mass, nn.logsumexp(hits, axis=-1))
+            mass = jnp.logaddexp(mass, self.pointer.logit_of(reply.ids))
         return jnp.where(reply.real, mass - self._log_total(), 0)
+
+    def pointed_share(self, reply: Text) -> Float[Array, " tokens"] | None:
+        """How much of each token's probability comes from the pointer."""
+        if self.pointer is None:
+            return None
+        return nn.sigmoid(self.pointer.logit_of(reply.ids) - self._logit_of(reply.ids))
 
     def log_probs(self) -> Float[Array, "tokens vocab"]:
         total = self._log_total()[:, None]
@@ -44,6 +49,10 @@ class Prediction(NamedTuple):
         return jnp.logaddexp(
             self.logits - total, jnp.log(pointed.add(jnp.exp(self.pointer.logits - total)))
         )
+
+    def _logit_of(self, ids: Int[Array, " tokens"]) -> Float[Array, " tokens"]:
+        # A masked sum, because the gradient of a gather would be a scatter into a large array.
+        return jnp.where(jnp.arange(self.logits.shape[-1]) == ids[:, None], self.logits, 0).sum(-1)
 
     def _log_total(self) -> Float[Array, " tokens"]:
         total = nn.logsumexp(self.logits, axis=-1)

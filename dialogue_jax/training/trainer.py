@@ -23,7 +23,8 @@ from dialogue_jax.training.step import Report, TrainState, TrainStep
 from input_pipeline.errors import require
 from input_pipeline.examples import Examples
 from input_pipeline.layout import Batch
-from input_pipeline.plan import Plan, live_batch
+from input_pipeline.live import live_batch
+from input_pipeline.plan import Plan
 
 logger = logging.getLogger(__name__)
 

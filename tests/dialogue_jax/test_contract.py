@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from dialogue_jax import backend, get_config, registry
-from dialogue_jax.decoding.search import decode
+from dialogue_jax.decoding.search import Dice, decode
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings, TrainSettings
 from dialogue_jax.training.step import TrainStep
-from input_pipeline.plan import live_batch
+from input_pipeline.live import live_batch
 from input_pipeline.tokenizer import BOS, PAD
 from tests import support
 
@@ -118,7 +118,9 @@ def test_a_preset_builds_at_the_papers_size_in_mixed_precision(name):
         weights = backend.cast_kernels(model.initial_params(key, batch), jnp.bfloat16)
         loss = partial(model.apply, rngs={"dropout": key}, method="loss")
         value, _ = jax.value_and_grad(lambda x: loss({"params": x}, batch, 0))(weights)
-        return value, decode(model, DecodeSettings(temperature=1.0), weights, batch, 0).tokens
+        return value, decode(
+            model, DecodeSettings(temperature=1.0), weights, batch, Dice(0, 1, 1)
+        ).tokens
 
     loss, tokens = jax.eval_shape(train_and_sample, jax.random.key(0), batch)
     assert (loss.dtype, tokens.shape) == (jnp.float32, (len(batch.examples), 1, 64))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from dialogue_jax.decoding import filters
-from dialogue_jax.decoding.search import search
+from dialogue_jax.decoding.search import Dice, search
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings
 from input_pipeline.tokenizer import BOS, EOS, PAD
@@ -38,9 +38,8 @@ def searcher(rows, **options):
         def step(state, previous, _):
             return table[follow(state, previous)], follow(state, previous)
 
-        return search(
-            step, jnp.zeros((rows, settings.beam_size), int), jnp.arange(rows), settings, seed
-        )
+        start, dice = jnp.zeros((rows, settings.beam_size), int), Dice.of(settings)
+        return search(step, start, jnp.arange(rows), settings, dice._replace(seed=seed))
 
     return jax.jit(run)
 

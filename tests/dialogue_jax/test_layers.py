@@ -13,7 +13,7 @@ from dialogue_jax.layers import dot_product, packing, recurrent
 from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.random import cheap_key
 from hat_jax import hran
-from input_pipeline.plan import live_batch
+from input_pipeline.live import live_batch
 from tests import support
 
 

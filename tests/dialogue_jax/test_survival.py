@@ -40,7 +40,7 @@ def test_a_run_that_is_killed_at_any_moment_ends_bit_for_bit_the_same(
     generator, run = random.Random(0), RunFolder(tmp_path / "run")
 
     def written():
-        return {path for path in run.checkpoints.glob("*-tmp")}, len(run.log_rows())
+        return set(run.checkpoints.glob("*-tmp")), len(run.log_rows())
 
     for kill in range(KILLS):
         before, moment = written(), ("preparing", "saving", "training", "saving")[kill % 4]

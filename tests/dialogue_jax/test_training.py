@@ -19,7 +19,7 @@ from dialogue_jax.training.log import TrainLog
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.step import TrainStep
 from input_pipeline.conversation import Conversation
-from input_pipeline.plan import live_batch
+from input_pipeline.live import live_batch
 from tests import support
 from tests.runs import assert_same_run, log_of
 
@@ -199,7 +199,7 @@ def test_micro_batches_weigh_every_token_the_same():
     model, examples = support.small_model("bctce", dropout=0.0), support.random_examples()
     step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
     params = step.initial_state(batch).params
-    parts = [live_batch(examples[rows], (*model.reads, "reply")) for rows in (np.s_[:3], np.s_[3:])]
+    parts = [support.one_batch(model, examples[rows]) for rows in (np.s_[:3], np.s_[3:])]
     sums = step.sums(params, parts, 0)
     plain = jax.jit(jax.grad(lambda p: -model.apply({"params": p}, batch).sum()))(params)
     assert sums.tokens.sum() == batch.reply.real.sum()
@@ -212,7 +212,7 @@ def test_the_step_at_the_papers_size_lowers_for_accelerators(name, monkeypatch):
     model = registry.build_model(settings.model, settings.data.vocab_size)
     limits = {"history_turns": settings.data.history_turns, "turn_tokens": 50}
     examples = support.examples_of([([[5] * 50] * 11, [6] * 640)], document_tokens=640, **limits)
-    batch = live_batch(examples, (*model.reads, "reply"))
+    batch = live_batch(examples[:1], (*model.reads, "reply"))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # the layers' choice of form
     step = TrainStep(model, settings.train, jnp.bfloat16)
     state = jax.eval_shape(step.initial_state, batch)

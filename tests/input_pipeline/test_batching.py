@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.feed import feed
 from input_pipeline.layout import FILLER, Room, Shape, lay_out
-from input_pipeline.plan import Devices, Plan, live_batch
+from input_pipeline.live import live_batch
+from input_pipeline.plan import Devices, Plan
 from input_pipeline.split import Split
 from input_pipeline.tokenizer import EOS
 from tests import support
@@ -128,7 +129,8 @@ def test_a_live_batch_keeps_its_shape_as_the_conversation_grows():
 def test_each_turn_is_shown_its_own_document_but_never_anothers_persona(documents, corpus):
     split = Split.of([Conversation(tuple(Turn("9", str(d)) for d in documents))])
     examples = support.examples_in(split, corpus=corpus)
-    batch = live_batch(examples, ("turns", "documents"))
+    rooms = {"turns": Room(3, 8, 240, 8), "documents": Room(4, 12, 400)}
+    (batch,) = lay_out(examples, np.arange(len(examples)), Shape(len(examples), rooms, False))
     for row in range(len(examples)):
         held, depth = rows_of(batch, "documents", row), len(rows_of(batch, "turns", row))
         expected = documents[row::-1] if corpus == "custom" else [documents[row + 1]] * depth

@@ -1,0 +1,48 @@
+"""Gathers the requests that wait while the model is busy into its next batch."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Waiting(NamedTuple):
+    item: Any
+    kind: Hashable
+    result: asyncio.Future
+
+
+class Batcher(Generic[Item, Result]):
+    """It never waits for company, so a lone request loses no time."""
+
+    def __init__(self, work: Callable[[list[Item]], list[Result]], size: int) -> None:
+        self._work, self._size, self._thread = work, size, ThreadPoolExecutor(1)
+        self._waiting: list[_Waiting] = []
+        self._serving: asyncio.Task | None = None
+
+    def submit(self, item: Item, kind: Hashable) -> asyncio.Future[Result]:
+        """Only items of one kind share a batch. One that is cancelled in time costs nothing."""
+        waiting = _Waiting(item, kind, asyncio.get_running_loop().create_future())
+        self._waiting = [*self._still_wanted(), waiting]
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        return waiting.result
+
+    async def _serve(self) -> None:
+        while waiting := self._still_wanted():
+            batch = [each for each in waiting if each.kind == waiting[0].kind][: self._size]
+            work = asyncio.wrap_future(self._thread.submit(self._work, [x.item for x in batch]))
+            await asyncio.wait([work])
+            for number, (_, _, result) in enumerate(batch):
+                if not result.done():
+                    error = work.exception()
+                    result.set_exception(error) if error else result.set_result(
+                        work.result()[number]
+                    )
+        self._waiting = []
+
+    def _still_wanted(self) -> list[_Waiting]:
+        return [each for each in self._waiting if not each.result.done()]

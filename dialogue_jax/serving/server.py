@@ -1,0 +1,48 @@
+"""Serves a run folder."""
+
+import logging
+import socket
+from pathlib import Path
+
+import uvicorn
+
+from dialogue_jax.config import Changes
+from dialogue_jax.responder import load
+from dialogue_jax.run.folder import RunFolder
+from dialogue_jax.serving.app import create_app
+from dialogue_jax.serving.guard import is_loopback
+from input_pipeline.errors import InputError, require
+
+logger = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 10
+
+
+def serve(
+    workdir: str | Path,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    api_key: str | None = None,
+    checkpoint: str = "best",
+    overrides: Changes | None = None,
+) -> None:
+    """Until it is interrupted. Port 0 is any free one."""
+    require(
+        api_key or is_loopback(host),
+        f"other machines can reach {host!r}, so it needs an API key: set DIALOGUE_JAX_API_KEY",
+    )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:  # first, so that a busy port is met now and not after compiling
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error}") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        responder = load(workdir, checkpoint, overrides)
+        logger.info("Compiling")
+        app = create_app(responder, RunFolder(workdir).path.name, api_key)
+        address = f"[{host}]" if ":" in host else host
+        logger.info("Serving on http://%s:%d", address, listener.getsockname()[1])
+        config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
+        uvicorn.Server(config).run([listener])

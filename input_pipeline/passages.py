@@ -1,0 +1,99 @@
+"""Chooses what a model reads of a document that is over its limit.
+
+A passage is a run of whole sentences. Sentences are scored against the latest turns with BM25
+(Robertson and Zaragoza 2009), and a passage scores by its sentences, the first ones most, since
+those that follow a match often speak of it as "it".
+"""
+
+import itertools
+import math
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from input_pipeline.examples import NO_TURN, Examples
+from input_pipeline.tokenizer import Tokenizer
+
+PASSAGE_TOKENS = 128
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
+_SENTENCE_END = re.compile(r"""[.!?]["')\]]*(?=\s)|\n|。|！|？""".encode())
+_SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's k1 and b
+_OLDER_TURN, _LATER_SENTENCE = 0.4, 0.85  # what each weighs beside the one before it
+
+
+def over_limit(examples: Examples) -> Int[np.ndarray, " long"]:
+    tokens = examples.tokens.lengths[examples.document] - 1
+    return np.flatnonzero(tokens > examples.limits.document_tokens)
+
+
+def choose_passages(
+    examples: Examples, tokenizer: Tokenizer
+) -> Int[np.ndarray, "examples count 2"]:
+    """Where each starts and stops, in the document's order. A document that fits is one passage."""
+    limit, long = examples.limits.document_tokens, over_limit(examples)
+    count = math.ceil(limit / PASSAGE_TOKENS) if len(long) else 1
+    passages = np.zeros((len(examples), count, 2), np.int32)
+    passages[:, 0, 1] = limit
+    indexed = None
+    for row in long[np.argsort(examples.document[long], kind="stable")]:
+        if examples.document[row] != indexed:
+            indexed = examples.document[row]
+            index = _Index(tokenizer.spell(examples.tokens[indexed][:-1]), limit // count)
+        turns = [examples.split.text(turn) for turn in examples.history[row] if turn != NO_TURN]
+        best = index.best(turns, count)
+        passages[row, : len(best)] = best
+    return passages
+
+
+class _Index:
+    """Of one document, given as the bytes of each token."""
+
+    def __init__(self, pieces: list[bytes], passage_tokens: int) -> None:
+        text, offsets = b"".join(pieces), np.cumsum([0, *map(len, pieces)])
+        ends = np.searchsorted(offsets, [found.end() for found in _SENTENCE_END.finditer(text)])
+        whole = np.unique([0, *ends, len(pieces)]).tolist()
+        cuts = (range(*pair, passage_tokens) for pair in itertools.pairwise(whole))
+        self._bounds = np.array([*itertools.chain.from_iterable(cuts), len(pieces)])
+        # The passage that starts at each sentence stops before this one.
+        self._stops = np.searchsorted(self._bounds, self._bounds[:-1] + passage_tokens, "right") - 1
+
+        spans = itertools.pairwise(offsets[self._bounds].tolist())
+        sentences = [_words(text[start:end].decode(errors="ignore")) for start, end in spans]
+        lengths = np.array([words.total() for words in sentences])
+        relative = lengths / max(lengths.mean(), 1)
+        self._damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * relative)
+        self._postings = defaultdict[str, list[tuple[int, int]]](list)
+        for number, words in enumerate(sentences):
+            for word, times in words.items():
+                self._postings[word].append((number, times))
+
+    def best(self, turns: list[str], count: int) -> list[tuple[int, int]]:
+        """They do not overlap. With nothing to go by, they are the document's start."""
+        by_sentence, starts = self._sentence_scores(turns), np.arange(len(self._stops))
+        scores = np.zeros(len(starts))
+        for later in range((self._stops - starts).max()):
+            inside = starts + later < self._stops
+            scores[inside] += _LATER_SENTENCE**later * by_sentence[starts[inside] + later]
+        chosen: list[tuple[int, int]] = []
+        while len(chosen) < count and scores.max() >= 0:
+            start = scores.argmax()
+            chosen.append((self._bounds[start], self._bounds[self._stops[start]]))
+            scores[(self._stops > start) & (starts < self._stops[start])] = -1
+        return sorted(chosen)
+
+    def _sentence_scores(self, turns: list[str]) -> Float[np.ndarray, " sentences"]:
+        weights: dict[str, float] = {}
+        for age, turn in enumerate(turns):
+            weights = dict.fromkeys(_words(turn), _OLDER_TURN**age) | weights
+        scores = np.zeros(len(self._stops))
+        for word in filter(self._postings.__contains__, weights):
+            found, times = np.array(self._postings[word]).T
+            rarity = math.log(1 + (len(scores) - len(found) + 0.5) / (len(found) + 0.5))
+            scores[found] += weights[word] * rarity * times / (times + self._damping[found])
+        return scores
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(_WORD.findall(text.lower()))
