@@ -72,10 +72,9 @@ class Writer:
     def write(self, batch: Batch) -> Written:
         return self._programs.spread(self._weights, batch, self._dice)
 
-    def settle(self) -> bool:
-        """Waits for what is being compiled in the background, and says whether anything was."""
-        busy = [tuning for tuning in self._programs.snug.values() if not tuning.done()]
-        return bool([tuning.result() for tuning in busy])
+    def settle(self) -> int:
+        """Waits for the compiling in the background, and counts the snug shapes so far."""
+        return len([tuning.result() for tuning in self._programs.snug.values()])
 
 
 class _Programs:

@@ -10,6 +10,7 @@ from flax import linen as nn
 
 from dialogue_jax.families import recurrent as family
 from dialogue_jax.layers import dot_product, packing, recurrent
+from dialogue_jax.layers.additive import AdditiveAttention
 from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.random import cheap_key
 from hat_jax import hran
@@ -40,9 +41,29 @@ def test_deferred_gradients_equal_those_of_a_plain_scan(name, monkeypatch):
         monkeypatch.setattr(
             module,
             "scan",
-            lambda _, f, c, xs, reverse=False: jax.lax.scan(f, c, xs, reverse=reverse),
+            lambda _, f, c, xs, reverse=False, needed=None: jax.lax.scan(f, c, xs, reverse=reverse),
         )
     assert_close(deferred, gradient())
+
+
+def test_attention_in_chunks_equals_attention_on_the_padded_grid():
+    examples = support.examples_of([([[5] * n for n in (19, 3, 8, 9, 1, 2)], [])], turn_tokens=19)
+    text = support.one_batch(support.small_model("hran"), examples).turns
+    layer, states, query = AdditiveAttention(6), normal(len(text.ids), 5), normal(5, 2, 4)
+
+    def chunked(layer, states):
+        turns = jax.tree.map(lambda x: x[0], layer.turns_of(states, states, text))
+        return layer.over_turn(turns, query)
+
+    def padded(layer, states):
+        return layer(jax.tree.map(lambda x: x[:, 0], layer.source_of(states, text)), query)
+
+    def with_gradients(method):
+        result, backward = jax.vjp(partial(layer.apply, method=method), params, states)
+        return result, backward(tuple(normal(*x.shape) for x in result))
+
+    params = layer.init(cheap_key(0), states, method=padded)
+    assert_close(with_gradients(chunked), with_gradients(padded))
 
 
 @pytest.mark.parametrize("name", ["hat", "wseq", "hsan", "itdd"])

@@ -1,0 +1,34 @@
+import contextlib
+import threading
+
+import pytest
+import uvicorn
+
+import dialogue_jax
+from dialogue_jax.serving.app import create_app
+from tests import runs
+
+
+@pytest.fixture(scope="session")
+def responders(trained):
+    return lambda model: dialogue_jax.load(trained(model), overrides={"precision": "float32"})
+
+
+@pytest.fixture(scope="session")
+def served(responders):
+    """Gives the address of a server for "bctce" or "hat", in this process."""
+    addresses = {}
+
+    def address(model, api_key=None):
+        if (model, api_key) not in addresses:
+            app, port = create_app(responders(model), model, api_key), runs.free_port()
+            server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
+            thread = threading.Thread(target=server.run, daemon=True)
+            thread.start()
+            stack.callback(setattr, server, "should_exit", True)
+            runs.wait_until(lambda: server.started or not thread.is_alive(), [])
+            addresses[model, api_key] = f"http://127.0.0.1:{port}"
+        return addresses[model, api_key]
+
+    with contextlib.ExitStack() as stack:
+        yield address
