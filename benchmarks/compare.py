@@ -1,94 +1,134 @@
 """Runs dialogue-jax and the PyTorch baseline in turn, and prints their rates side by side."""
 
 import argparse
+import contextlib
 import itertools
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from dialogue_jax import registry
 from dialogue_jax.evaluation.tables import format_table
 
-# Each paper's corpus, its file, and how many batches the baseline and we are timed on.
-# Ours are drawn at random, so they need to be more than the baseline's even sample.
-PAPERS = {
-    "bctce": ("cmu_dog", "cmu_dog.tar.gz", 4, 6),
-    "hat": ("dailydialog", "ijcnlp_dailydialog.zip", 12, 24),
+# Each paper's corpus, and how many batches of it are timed.
+PAPERS = {"bctce": ("cmu_dog", 3), "hat": ("dailydialog", 8)}
+ARCHIVES = {
+    "cmu_dog": "cmu_dog.tar.gz",
+    "dailydialog": "ijcnlp_dailydialog.zip",
+    "empathetic_dialogues": "empatheticdialogues.tar.gz",
 }
-WORK = {"train": ("train", 64), "decode": ("decode", 64), "reply": ("decode", 1)}
+WORK = {"train": "train", "decode": "decode", "beam": "decode", "reply": "decode"}
 VARIANTS = {
     "bfloat16": ["--dtype=bfloat16"],
     "float32": ["--dtype=float32"],
     "bfloat16,compiled": ["--dtype=bfloat16", "--compile"],
     "float32,compiled": ["--dtype=float32", "--compile"],
 }
-# What dialogue-jax sets for itself, given to both sides.
-ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1", "MALLOC_ARENA_MAX": "1"}
+# What dialogue-jax sets for itself, given to both sides, which must also share a GPU's memory.
+ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1", "MALLOC_ARENA_MAX": "1"}
+ENVIRONMENT |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 BASELINE = Path(__file__).with_name("torch_baseline.py")
+HEADER = [
+    "",
+    "examples/s",
+    "baseline",
+    "ratio",
+    "peak GB",
+    "warm-up s",
+    "of matrix rate",
+    "padding",
+    "input wait",
+]
+_SINGLE_REPLIES = 32
+_PEAK_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
-def run(*command: object) -> dict:
-    """The JSON that a command prints, and its peak memory."""
+class Side:
+    """A process that has warmed up, and times a pass when it is asked to."""
+
+    def __init__(self, process: subprocess.Popen) -> None:
+        self._process = process
+        self.facts = self._read()
+
+    def time(self) -> dict:
+        print(file=self._process.stdin, flush=True)
+        result = self._read()
+        return result | {"rate": result["examples"] / result["seconds"]}
+
+    def _read(self) -> dict:
+        return json.loads(self._process.stdout.readline() or sys.exit("that command failed"))
+
+
+@contextlib.contextmanager
+def started(*command: object) -> Iterator[Side]:
     words = [str(word) for word in command]
     print(" ".join(words), file=sys.stderr)
-    with subprocess.Popen(words, stdout=subprocess.PIPE, env=os.environ | ALLOCATOR) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"that command failed with status {status}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    result = json.loads(output) | {"gigabytes": usage.ru_maxrss * unit / 1e9}
-    if "examples_per_second" in result:
-        print(f"  {result['examples_per_second']:.2f} examples/s", file=sys.stderr)
-    return result
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(words, env=os.environ | ENVIRONMENT, **pipes) as process:
+        yield Side(process)
 
 
-def compare(paper: str, work: str, args: argparse.Namespace, workload: Path) -> list[list[str]]:
-    """Each chosen model of a paper, against the baseline of that paper's own model."""
-    corpus, file, their_steps, our_steps = PAPERS[paper]
-    task, batch = WORK[work]
-    if batch == 1:
-        their_steps = our_steps = 48
-    their_steps, our_steps = (math.ceil(x * args.length) for x in (their_steps, our_steps))
+def compare(paper: str, work: str, args: argparse.Namespace, workload: Path) -> Iterator[list[str]]:
+    """Each chosen model of a paper against that paper's baseline; a beam against our greedy."""
+    corpus, _, source = (args.corpus or PAPERS[paper][0]).partition("=")
+    source = source or (str(args.corpora / ARCHIVES[corpus]) if args.corpora else "")
+    batch, steps = (1, _SINGLE_REPLIES) if work == "reply" else (args.batch, PAPERS[paper][1])
+    amount = f"--batch={batch}", f"--steps={math.ceil(steps * args.length)}"
 
-    def ours(model: str, task: str) -> dict:
+    def ours(model: str, task: str = WORK[work], beam: int = 1):
         config = f"{model}:{corpus}" + (",small" if args.small else "")
-        source = f"--source={args.corpora / file if args.corpora else ''}"
-        options = source, f"--batch={batch}", f"--steps={our_steps}"
-        return run(sys.executable, "-m", "benchmarks.ours", config, task, workload, *options)
+        changes = {"data.source": source, "data.dir": args.data_dir, "decode.beam_size": beam}
+        options = *amount, f"--stretch={args.stretch}", f"--changes={json.dumps(changes)}"
+        return started(args.python, "-m", "benchmarks.ours", config, task, workload, *options)
 
-    def theirs(variant: str) -> dict:
-        options = [f"--{key}={sizes[key]}" for key in ("width", "layers", "vocab")]
-        options += [f"--batch={batch}", f"--steps={their_steps}", *VARIANTS[variant]]
-        return run(args.torch_python, BASELINE, paper, task, workload, *options)
+    def theirs(variant: str):
+        options = [
+            f"--{key}={sizes[key]}" for key in ("width", "layers", "vocab", "max-document-tokens")
+        ]
+        options += [*amount, *VARIANTS[variant]]
+        return started(args.torch_python, BASELINE, paper, WORK[work], workload, *options)
 
-    # The first round finds the baseline's best variant. Speed drifts, so the sides alternate.
-    sizes = ours(paper, "workload")
-    tried = {v: theirs(v) for v in args.variants if "compiled" not in v or paper == "bctce"}
-    best = max(tried, key=lambda variant: tried[variant]["examples_per_second"])
-    baseline, results = [], {model: [] for model in models_of(paper) if model in args.models}
-    for number in range(args.rounds):
-        baseline.append(theirs(best) if number else tried[best])
-        for model in results:
-            results[model].append(ours(model, task))
-    rows = [row(f"{model} {work}", rounds, baseline) for model, rounds in results.items()]
-    return [row(f"PyTorch {paper} {work}, {best}", baseline, baseline), *rows]
+    def rate_of(variant: str) -> float:
+        with theirs(variant) as side:
+            return side.time()["rate"]
+
+    with ours(paper, "workload") as side:
+        sizes = side.facts
+    variants = [name for name in args.variants if "compiled" not in name or paper == "bctce"]
+    best = variants[0] if len(variants) == 1 or work == "beam" else max(variants, key=rate_of)
+    with contextlib.nullcontext() if work == "beam" else theirs(best) as pytorch:
+        for model in filter(args.models.__contains__, models_of(paper)):
+            with (
+                contextlib.nullcontext(pytorch) if pytorch else ours(model) as baseline,
+                ours(model, beam=5 if work == "beam" else 1) as side,
+            ):
+                # Speed drifts, so the sides alternate.
+                rounds = [(side.time(), baseline.time()) for _ in range(args.rounds)]
+            name = f"{model} {work} / {f'PyTorch {best}' if pytorch else 'greedy'}"
+            yield [name, *figures(rounds, side.facts, sizes["matrix_rate"])]
 
 
-def row(name: str, rounds: list[dict], baseline: list[dict]) -> list[str]:
-    rates, theirs = ([x["examples_per_second"] for x in side] for side in (rounds, baseline))
-    ratios = [new / old for new, old in zip(rates, theirs, strict=True)]
+def figures(rounds: list[tuple[dict, dict]], facts: dict, matrix_rate: float) -> list[str]:
+    ours, theirs = zip(*rounds, strict=True)
+    ratios = [new["rate"] / old["rate"] for new, old in rounds]
+    seconds = median(x["seconds"] for x in ours)
+    waits = [x["waited"] / x["seconds"] for x in ours if "waited" in x]
     return [
-        name,
-        f"{statistics.median(rates):.1f}",
-        f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-        f"{max(x['gigabytes'] for x in rounds):.1f}",
-        f"{rounds[0]['warm_up_seconds']:.0f}" if rounds is not baseline else "",
+        *(f"{median(x['rate'] for x in side):.1f}" for side in (ours, theirs)),
+        f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+        " / ".join(f"{side[-1]['peak'] * _PEAK_BYTES / 1e9:.1f}" for side in (ours, theirs)),
+        f"{facts['warm_up']:.0f}",
+        f"{facts['flops'] / seconds / matrix_rate:.0%} of {matrix_rate / 1e9:.0f} G"
+        if "flops" in facts
+        else "",
+        f"{facts['padding']:.0%}" if "padding" in facts else "",
+        f"{median(waits):.1%}" if waits else "",
     ]
 
 
@@ -98,26 +138,32 @@ def models_of(paper: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    models = [model for paper in PAPERS for model in models_of(paper)]
-    parser.add_argument("--models", nargs="+", choices=models, default=models)
-    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--length", type=float, default=1, help="scales the batches in a round")
-    parser.add_argument("--small", action="store_true", help="in place of the papers' sizes")
-    parser.add_argument("--torch-python", default=sys.executable, help="one that has PyTorch")
-    parser.add_argument(
+    option, models = parser.add_argument, [model for paper in PAPERS for model in models_of(paper)]
+    option("--models", nargs="+", choices=models, default=["bctce", "hat", "hran", "hred"])
+    option("--work", nargs="+", choices=WORK, default=list(WORK))
+    option("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    option("--rounds", type=int, default=3)
+    option("--length", type=float, default=1, help="scales the batches in a round")
+    option("--small", action="store_true", help="in place of the papers' sizes")
+    option("--batch", type=int, default=64)
+    option("--stretch", type=int, default=1, help="makes each document so many times as long")
+    option("--corpus", help="in place of the paper's: NAME, or NAME=PATH")
+    option("--data-dir", default="", help="holds prepared data, so that TensorFlow is not needed")
+    option("--python", default=sys.executable, help="one that has dialogue-jax")
+    option("--torch-python", default=sys.executable, help="one that has PyTorch")
+    option(
         "--corpora",
         type=Path,
         default=os.environ.get("DIALOGUE_JAX_CORPORA"),
         help="a folder of the corpora's archives, in place of downloading them",
     )
-    args = parser.parse_args()
-    rows = [["", "examples/s", "ratio", "peak GB", "warm-up s"]]
+    args, rows = parser.parse_args(), [HEADER]
     with tempfile.TemporaryDirectory() as folder:
         for paper, work in itertools.product(PAPERS, args.work):
             if set(models_of(paper)) & set(args.models):
-                rows += compare(paper, work, args, Path(folder, "workload.jsonl"))
+                for row in compare(paper, work, args, Path(folder, "workload.jsonl")):
+                    print(*row, sep=" | ", file=sys.stderr)
+                    rows.append(row)
     print(format_table(rows))
 
 

@@ -1,18 +1,21 @@
 """Times dialogue-jax on one piece of work, through the code that the commands run.
 
-It prints one JSON line, as the baseline does.
+Like the baseline, it warms up, prints a line, and answers each line of input with a timed pass.
 """
 
 import argparse
 import contextlib
 import json
+import resource
+import sys
 import time
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from benchmarks.arithmetic import flops, matrix_rate
 from dialogue_jax import backend, devices, get_config
 from dialogue_jax.config import settings_of
 from dialogue_jax.decoding.writer import Writer
@@ -20,9 +23,10 @@ from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
 from input_pipeline.examples import Examples
 from input_pipeline.feed import feed
-from input_pipeline.layout import FILLER
 from input_pipeline.live import live_batch
+from input_pipeline.plan import Plan
 from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.ragged import Ragged
 
 NEW_TOKENS = 20
 
@@ -37,14 +41,91 @@ def write_workload(examples: Examples, path: Path) -> None:
             print(json.dumps({"turns": ids[0], "documents": ids[1]}), file=file)
 
 
-def timed(work: Callable[[], int]) -> dict[str, float]:
-    """`work` gives the number of real examples. Its first pass compiles every shape that it has."""
-    times = [time.perf_counter()]
-    for _ in range(2):
-        examples = work()
-        times.append(time.perf_counter())
-    first, second = np.diff(times)
-    return {"examples_per_second": examples / second, "warm_up_seconds": first - second}
+def stretched(examples: Examples, times: int) -> Examples:
+    """With each document repeated so many times."""
+    documents = set(examples.split.documents.tolist())
+    texts = (
+        [*np.tile(ids[:-1], times if number in documents else 1), ids[-1]]
+        for number, ids in enumerate(examples.tokens)
+    )
+    return replace(examples, tokens=Ragged.of(texts, "i"))
+
+
+def even_sample(plan: Plan, count: int, cost) -> list[int]:
+    """Steps of the first epoch, with cheap and costly ones in proportion."""
+
+    def of_group(rooms: dict) -> float:
+        sizes = {name: room.length for name, room in rooms.items()}
+        several = {"depth": "turns", "sections": "documents"}
+        return cost(
+            sizes | {k: rooms[name].sequences for k, name in several.items() if name in rooms}
+        )
+
+    costs = [of_group(shape.rooms) for shape in plan.shapes]
+    steps = sorted(
+        range(plan.steps_per_epoch), key=lambda n: sum(costs[x.group] for x in plan.batch(n))
+    )
+    return [steps[int((n + 0.5) * len(steps) / count)] for n in range(count)]
+
+
+class Training:
+    def __init__(self, step: TrainStep, state, plan: Plan, steps: list[int]) -> None:
+        self.step, self.state, self.plan, self.steps = step, state, plan, steps
+
+    def __call__(self) -> dict:
+        waited, previous = 0.0, None
+        with contextlib.closing(feed(self.plan, self.steps)) as fed:
+            for number in self.steps:
+                asked = time.perf_counter()
+                batches = next(fed)
+                waited += time.perf_counter() - asked
+                self.state, report = self.step(self.state, batches, number, 1e-4)
+                jax.block_until_ready(previous)  # a step behind, as in training
+                previous = report
+        jax.block_until_ready(self.state)
+        return {"examples": sum(map(self.plan.count, self.steps)), "waited": waited}
+
+    def work(self) -> dict:
+        batches = [batch for number in self.steps for batch in self.plan.lay_out(number)]
+        texts = [getattr(x, name) for x in batches for name in self.plan.shapes[0].rooms]
+        real, packed = np.sum([(text.real.sum(), text.ids.size) for text in texts], axis=0)
+        count = sum(flops(lambda x: self.step.sums(self.state.params, [x], 0), x) for x in batches)
+        return {"flops": count, "padding": 1 - real / packed}
+
+
+class Decoding:
+    def __init__(self, writer: Writer, plan: Plan, steps: list[int]) -> None:
+        self.writer, self.plan, self.steps = writer, plan, steps
+
+    def __call__(self) -> dict:
+        jax.block_until_ready([self.writer.write(batch) for batch in self._batches()])
+        return {"examples": sum(map(self.plan.count, self.steps))}
+
+    def work(self) -> dict:
+        counts = (flops(self.writer.write, x, iterations=NEW_TOKENS) for x in self._batches())
+        return {"flops": sum(counts)}
+
+    def _batches(self):
+        return (batch for number in self.steps for batch in self.plan.lay_out(number))
+
+
+class Replying:
+    def __init__(self, writer: Writer, examples: Examples, count: int) -> None:
+        self.writer = writer
+        self.examples = [
+            examples[[row]] for row in np.linspace(0, len(examples) - 1, count, dtype=int)
+        ]
+
+    def __call__(self) -> dict:
+        return {"examples": sum(len(self.writer(example)) for example in self.examples)}
+
+    def work(self) -> dict:
+        """Goes on warming up, until each snug shape has been compiled."""
+        for example in self.examples:
+            self.writer.settle()
+            self.writer(example)
+        self.writer.settle()
+        return {}
 
 
 def main() -> None:
@@ -52,54 +133,47 @@ def main() -> None:
     parser.add_argument("config")
     parser.add_argument("task", choices=["workload", "train", "decode"])
     parser.add_argument("workload", type=Path)
-    parser.add_argument("--source", default="")
-    parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--changes", type=json.loads, default={}, help="overrides, as JSON")
+    for name, default in {"batch": 64, "steps": 12, "stretch": 1}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
 
     backend.set_up()
-    changes = {"data.source": args.source, "train.batch_size": args.batch}
-    settings = settings_of(get_config(args.config, changes))
+    config = get_config(args.config, args.changes | {"train.batch_size": args.batch})
+    config.data.document_tokens *= args.stretch
+    settings = settings_of(config)
     corpus, dtype = PreparedCorpus(settings.data), backend.compute_dtype(settings.precision)
     encoder, model = prepare(settings, corpus)
     examples = corpus.examples("train", encoder)
+    examples = stretched(examples, args.stretch) if args.stretch > 1 else examples
     if args.task == "workload":
         write_workload(examples, args.workload)
-        print(json.dumps(settings.model | {"vocab": model.vocab_size}))
+        limits = {"vocab": model.vocab_size, "max-document-tokens": settings.data.document_tokens}
+        print(json.dumps(settings.model | limits | {"matrix_rate": matrix_rate(dtype)}))
         return
 
-    step = TrainStep(model, settings.train, dtype)
+    step, started = TrainStep(model, settings.train, dtype), time.perf_counter()
     state = step.initial_state(live_batch(examples[:1], (*model.reads, "reply")))
-    plan = training_plan(examples, model, settings.train, devices.at_hand())
-
-    def train() -> int:
-        nonlocal state
-        count, previous = 0, None
-        with contextlib.closing(feed(plan, range(args.steps))) as steps:
-            for number, batches in enumerate(steps):
-                state, report = step(state, batches, number, 1e-4)
-                jax.block_until_ready(previous)  # a step behind, as in training
-                previous = report
-                count += sum((batch.examples != FILLER).sum() for batch in batches)
-        jax.block_until_ready(state)
-        return count
-
-    exactly = settings.decode.but(
-        min_length=NEW_TOKENS, max_length=NEW_TOKENS, batch_size=args.batch
-    )
-    writer = Writer(model, step.weights(state.params), exactly)
-    decoding_plan = writer.plan(examples) if args.task == "decode" and args.batch > 1 else None
-
-    def decode() -> int:
-        if decoding_plan is None:
-            rows = np.linspace(0, len(examples) - 1, args.steps, dtype=int)
-            return sum(len(writer(examples[[row]])) for row in rows)
-        batches = [batch for n in range(args.steps) for batch in decoding_plan.lay_out(n)]
-        jax.block_until_ready([writer.write(batch) for batch in batches])
-        return sum((batch.examples != FILLER).sum() for batch in batches)
-
-    result = timed(train if args.task == "train" else decode)
-    print(json.dumps(result | {"dtype": dtype.name, "jax": jax.__version__}))
+    lengths = {"min_length": NEW_TOKENS, "max_length": NEW_TOKENS, "batch_size": args.batch}
+    if args.task == "train":
+        plan = training_plan(examples, model, settings.train, devices.at_hand())
+        job = Training(step, state, plan, even_sample(plan, args.steps, model.cost))
+    else:
+        writer = Writer(model, step.weights(state.params), settings.decode.but(**lengths))
+        if args.batch == 1:
+            job = Replying(writer, examples, args.steps)
+        else:
+            plan = writer.plan(examples)
+            job = Decoding(writer, plan, even_sample(plan, args.steps, model.cost))
+    del state  # training gives its buffers away, and decoding needs no optimiser
+    job()
+    warm_up = time.perf_counter() - started
+    print(json.dumps(job.work() | {"warm_up": warm_up}), flush=True)
+    for _ in sys.stdin:
+        started, result = time.perf_counter(), job()
+        result["seconds"] = time.perf_counter() - started
+        result["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

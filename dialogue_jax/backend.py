@@ -15,6 +15,12 @@ from jaxtyping import PyTree
 from input_pipeline.cache import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+# Both run as fast as the defaults: the first compiles in a third less time, and the second needs a
+# fifth less memory.
+_ON_CPU = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 @cache
@@ -62,9 +68,5 @@ def _cast_kernels(params: PyTree, dtype: jnp.dtype) -> PyTree:
 
 
 def jit(function: Callable, **options: Any) -> Callable:
-    # On a CPU, LLVM's higher levels take half as long again to compile, and run no faster.
-    lowered = jax.default_backend() == "cpu" and not jax.config.read(
-        "jax_disable_most_optimizations"
-    )
-    quick = {"xla_backend_optimization_level": 1} if lowered else None
-    return jax.jit(function, compiler_options=quick, **options)
+    is_plain = jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations")
+    return jax.jit(function, compiler_options=None if is_plain else _ON_CPU, **options)

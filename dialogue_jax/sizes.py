@@ -25,11 +25,11 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
     },
     "tiny": {
         "model.width": 64,
-        "model.heads": 4,
+        "model.heads": 8,  # with fewer, or a higher rate, only some seeds learn to copy
         "model.inner": 128,
         "model.layers": 1,
         "model.dropout": 0.1,
-        "train.learning_rate": 2e-3,  # any higher, and copying is learnt only with some seeds
+        "train.learning_rate": 2e-3,
         **_TINY,
     },
 }

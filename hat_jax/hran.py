@@ -73,4 +73,4 @@ class HRAN(RecurrentModel):
     @nn.nowrap
     def cost(self, sizes: Sizes) -> Any:
         """Every step of the reply reads every turn. The constant stands for the word encoder."""
-        return sizes.get("reply", 20) * (3 + sizes["depth"] * (1 + sizes["turns"] / 40)) + 100
+        return sizes.get("reply", 20) * (2.5 + sizes["depth"]) + 150

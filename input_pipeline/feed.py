@@ -2,7 +2,7 @@
 
 import importlib.util
 import traceback
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from input_pipeline.quiet import import_tensorflow
 _PREFETCHED_STEPS = 8
 
 
-def feed(plan: Plan, steps: range) -> Generator[list[Batch], None, None]:
+def feed(plan: Plan, steps: Sequence[int]) -> Generator[list[Batch], None, None]:
     """The micro-batches of each step. Close it when done: a live iterator stops Python exiting."""
     if not importlib.util.find_spec("tensorflow"):  # prepared data can be trained on without it
         yield from map(plan.lay_out, steps)
@@ -24,8 +24,8 @@ def feed(plan: Plan, steps: range) -> Generator[list[Batch], None, None]:
     template = plan.lay_out(0)[0]
     leaves = tf.nest.flatten(template)
 
-    def pack(step: np.int64) -> tuple[np.ndarray, np.ndarray]:
-        arrays = [x for x in tf.nest.flatten(plan.lay_out(int(step))) if x is not None]
+    def pack(index: np.int64) -> tuple[np.ndarray, np.ndarray]:
+        arrays = [x for x in tf.nest.flatten(plan.lay_out(steps[index])) if x is not None]
         shapes = [size for x in arrays for size in x.shape]
         return np.concatenate(arrays, axis=None, dtype=np.int32), np.array(shapes, np.int32)
 
@@ -43,8 +43,8 @@ def feed(plan: Plan, steps: range) -> Generator[list[Batch], None, None]:
         return batches
 
     iterator = (
-        tf.data.Dataset.range(steps.start, steps.stop)
-        .map(lambda step: tf.numpy_function(pack, [step], [tf.int32] * 2), num_parallel_calls=2)
+        tf.data.Dataset.range(len(steps))
+        .map(lambda n: tf.numpy_function(pack, [n], [tf.int32] * 2), num_parallel_calls=2)
         .prefetch(_PREFETCHED_STEPS)
         .as_numpy_iterator()
     )

@@ -1,0 +1,71 @@
+"""Loads a server with one client and with many, and watches its memory."""
+
+import argparse
+import asyncio
+import itertools
+import re
+import subprocess
+import sys
+import time
+
+import aiohttp
+
+import dialogue_jax
+from input_pipeline.prepare import PreparedCorpus
+
+CLIENTS = 32
+
+
+def requests_of(workdir: str, count: int) -> list[dict]:
+    """One from each of so many test conversations, cut at every depth in turn."""
+    split = PreparedCorpus(dialogue_jax.load(workdir).settings.data).split("test")
+    conversations = itertools.islice(itertools.cycle(split.transcripts()), count)
+    histories = (turns[: 1 + n % max(len(turns) - 1, 1)] for n, turns in enumerate(conversations))
+    roles = ("user", "assistant")
+    return [
+        {"messages": [{"role": roles[n % 2], "content": text} for n, text in enumerate(turns)]}
+        for turns in histories
+    ]
+
+
+async def replies(address: str, requests: list[dict], clients: int) -> tuple[list[str], float]:
+    """And how many came a second."""
+    queue, answers, started = iter(enumerate(requests)), {}, time.perf_counter()
+
+    async def client(session: aiohttp.ClientSession) -> None:
+        for number, request in queue:
+            async with session.post(f"{address}/v1/chat/completions", json=request) as response:
+                answers[number] = (await response.json())["choices"][0]["message"]["content"]
+
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
+        await asyncio.gather(*(client(session) for _ in range(clients)))
+    return [answers[n] for n in sorted(answers)], len(requests) / (time.perf_counter() - started)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workdir")
+    parser.add_argument("--requests", type=int, default=10_000)
+    args = parser.parse_args()
+    requests = requests_of(args.workdir, 1000)
+    command = [sys.executable, "-m", "dialogue_jax", "serve", f"--workdir={args.workdir}"]
+    command += ["--port=0", "--config.precision=float32"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(filter(None, (re.search(r"http://\S+", x) for x in server.stderr)))[0]
+            alone, rate = asyncio.run(replies(address, requests[:300], 1))
+            print(f"1 client: {rate:.0f} replies/s")
+            for done in range(1000, args.requests + 1, 1000):
+                together, many = asyncio.run(replies(address, requests, CLIENTS))
+                same = sum(a == b for a, b in zip(alone, together, strict=False))
+                memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)]))
+                print(
+                    f"{CLIENTS} clients, {done} requests: {many:.0f} replies/s, {many / rate:.1f}x, "
+                    f"{same} of {len(alone)} as alone, {memory / 1024:.0f} MB"
+                )
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()
