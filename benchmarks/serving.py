@@ -60,7 +60,7 @@ def main() -> None:
                 same = sum(a == b for a, b in zip(alone, together, strict=False))
                 memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)]))
                 print(
-                    f"{CLIENTS} clients, {done} requests: {many:.0f} replies/s, {many / rate:.1f}x, "
+                    f"{CLIENTS} clients, {done} done: {many:.0f} replies/s, {many / rate:.1f}x, "
                     f"{same} of {len(alone)} as alone, {memory / 1024:.0f} MB"
                 )
         finally:

@@ -9,7 +9,7 @@ TRAINING = {
     "data.history_turns": 10,
     "train.epochs": 80,
     "train.micro_batches": 2,
-    "train.max_shapes": 12,
+    "train.max_shapes": 8,
     "train.neighbours": 8,
     "train.learning_rate": 1e-4,
     "train.patience": 5,

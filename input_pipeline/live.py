@@ -9,7 +9,7 @@ from input_pipeline.examples import Examples
 from input_pipeline.layout import CHUNK, FILLER, Batch, Room, Shape, lay_out, place
 from input_pipeline.plan import channels_in, round_up
 
-ROWS = (1, 4, 16)
+ROWS = (1, 4, 16, 32)
 # Of the limits, the share that several requests seldom pass on average.
 _USUAL_SHARE, _USUAL_SHARE_OF_TURNS = 0.5, 0.2
 _SNUG_TOKENS, _SNUG_LANES = 64, 2

@@ -81,8 +81,8 @@ class AdditiveAttention(nn.Module):
         mask = jnp.pad(turn.mask, ((0, 0), (0, -length % CHUNK)))[:, None]
         weights = nn.softmax(jnp.where(mask, jax.lax.collapse(scores, 2), MASKED))
         by_chunk = pack(weights.reshape(scores.shape).swapaxes(1, 2), turn.chunks)
-        parts = reusing(_summary, turn.values, by_chunk)
-        return pad(parts, turn.chunks).sum(1), weights[..., :length]
+        parts = reusing(_chunk_summary, turn.values, by_chunk)
+        return sum(jnp.unstack(pad(parts, turn.chunks), axis=1)), weights[..., :length]
 
     def over(
         self,
@@ -103,10 +103,23 @@ def _scores(
     score: Float[Array, " width"],
 ) -> Float[Array, "*rows queries length"]:
     hidden = jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32))
-    return (hidden * score).sum(-1)
+    return hidden @ score
 
 
 def _summary(
     values: Float[Array, "rows length features"], weights: Float[Array, "rows queries length"]
 ) -> Float[Array, "rows queries features"]:
     return jnp.einsum("rql,rlf->rqf", weights.astype(values.dtype), values)
+
+
+@jax.custom_jvp
+def _chunk_summary(
+    values: Float[Array, "chunks chunk features"], weights: Float[Array, "chunks queries chunk"]
+) -> Float[Array, "chunks queries features"]:
+    """Term by term, which XLA fuses with the loop's slicing. For a product it copies the values."""
+    return sum(weights[..., n, None] * values[:, None, n] for n in range(CHUNK))
+
+
+@_chunk_summary.defjvp
+def _as_a_product(inputs: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return _chunk_summary(*inputs), jax.jvp(_summary, inputs, tangents)[1].astype(jnp.float32)

@@ -71,11 +71,15 @@ def scan(
     if needed is None or _enclosing_loop.get():
         return jax.lax.scan(body, carry, (xs, per_step), reverse=reverse)
 
-    def body_or_skip(carry: PyTree, now: tuple[Array, PyTree]) -> tuple[Any, Any]:
-        zeros = jax.tree.map(jnp.zeros_like, y)
-        return jax.lax.cond(now[0], body, lambda carry, _: (carry, zeros), carry, now[1])
+    def body_or_skip(carry: PyTree, n: Array) -> tuple[Any, Any]:
+        nth = partial(jax.lax.dynamic_index_in_dim, index=n, keepdims=False)
+        return jax.lax.cond(
+            needed[n],
+            lambda: body(carry, jax.tree.map(nth, (xs, per_step))),
+            lambda: (carry, jax.tree.map(jnp.zeros_like, y)),
+        )
 
-    return jax.lax.scan(body_or_skip, carry, (needed, (xs, per_step)), reverse=reverse)
+    return jax.lax.scan(body_or_skip, carry, jnp.arange(len(needed)), reverse=reverse)
 
 
 def _trace_uses(step: Callable, carry: PyTree, xs: PyTree) -> tuple[list[_Use], PyTree, PyTree]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Shaped
@@ -42,6 +43,7 @@ class Cell(nn.Module):
 
         def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
             x, restart = now
+            x = jax.lax.optimization_barrier(x)  # or a CPU takes twice as long, fused with slicing
             state = self.advance(jnp.where(restart[:, None], 0, state), x.astype(jnp.float32))
             return state, state[..., : self.width].astype(x.dtype)
 
