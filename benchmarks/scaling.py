@@ -18,7 +18,7 @@ from input_pipeline.plan import ONE_DEVICE
 from input_pipeline.prepare import PreparedCorpus
 
 # A TPU v5e: bfloat16 FLOP a second, and bytes a second over one link in one direction.
-PEAK, LINK = 197e12, 45e9
+PEAK, LINK = 197e12, 50e9
 SHARE_OF_PEAK, HOP_SECONDS = 0.3, 1e-6  # assumptions
 _SAMPLED_STEPS = 16
 

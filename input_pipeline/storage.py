@@ -1,6 +1,7 @@
 """Paths on this machine or in Cloud Storage."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -27,7 +28,8 @@ def locate(name: str | os.PathLike) -> Location:
 
 
 def local(name: str | os.PathLike) -> Path:
-    require("://" not in str(name), f"{name}: this kind of address cannot be used here")
+    is_address = re.match(r"\w{2,}:/", str(name))  # pathlib leaves one slash of the two
+    require(not is_address, f"{name}: expected a local path, or where a bucket will do, gs:// as text")
     return Path(name).expanduser().absolute()
 
 

@@ -67,7 +67,7 @@ def test_the_readmes_path_works_from_the_wheel(installed, own_file, tmp_path):
         options = {"cwd": tmp_path, "env": environment, "input": "Hello\n", "text": True}
         return subprocess.check_output(command, **options)
 
-    train, evaluate, chat, _ = commands(ROOT / "README.md")
+    _, train, evaluate, chat = commands(ROOT / "README.md")
     assert "Trained 3 steps" in run("sh", "-c", f"{train} --config.train.steps=3")
     assert "perplexity" in run("sh", "-c", f"{evaluate} --no-meteor --limit=1").lower()
     reply = run("sh", "-c", chat)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from dialogue_jax.explanation import Explanation
 from input_pipeline.errors import require
 
-_CELL_INCHES = 0.22
+_CELL_INCHES, _FAINTEST = 0.22, 0.01
 _TEXT = {"fontsize": 8, "parse_math": False, "usetex": False}  # users' dollars are not mathematics
 
 
@@ -15,7 +15,7 @@ def attention_figure(explanation: Explanation, words: int = 40) -> Figure:
     sources, pointed, rows = explanation["sources"], explanation["pointed"], explanation["words"]
     require(rows and words > 0, "there is nothing to draw")
     peaks = [np.max(source["weights"], axis=0) for source in sources]
-    least = max(np.sort(np.concatenate(peaks))[-words:][0], 1e-4)
+    least = max(np.sort(np.concatenate(peaks))[-words:][0], _FAINTEST)
     panels = []
     for source, peak in zip(sources, peaks, strict=True):
         kept = np.flatnonzero(peak >= least)

@@ -62,7 +62,7 @@ def test_pointing_at_a_word_shows_where_it_was_copied_from(served, page, width):
     expect(page.locator("#why-title")).to_contain_text("% copied")
     expect(page.locator(".passage .peak")).to_have_text("tiger.")
     assert page.evaluate("document.documentElement.scrollWidth") == width
-    page.get_by_text("New conversation").click()
+    page.get_by_text("Start again").click()
     expect(page.locator("#turns li")).to_have_count(0)
 
 

@@ -77,7 +77,7 @@ function showWhy({ words, pointed, sources }, index, chosen) {
   const weights = sources.map((source) => source.words.map((_, n) => of(source.weights.map((row) => row[n]))));
   const isTopic = (n) => sources[n].kind === "topic";
   // The topic has an attention of its own, and so a scale of its own.
-  const peak = (n) => Math.max(1e-3, ...weights.filter((_, other) => isTopic(other) === isTopic(n)).flat());
+  const peak = (n) => Math.max(0.05, ...weights.filter((_, other) => isTopic(other) === isTopic(n)).flat());
 
   const subject = index === null ? "The whole reply" : `“${words[index].trim()}”`;
   const origin = sources.some((_, n) => isTopic(n)) ? "from the topic words" : "copied";
