@@ -55,19 +55,26 @@ class Responder:
         self, conversations: Iterable[Conversation | Mapping[str, Any]], **decoding: Any
     ) -> list[str]:
         """The next turn of each conversation, given in either JSON form."""
+        return self.answer(self.requests(conversations), **decoding)
+
+    def requests(self, conversations: Iterable[Conversation | Mapping[str, Any]]) -> Examples:
         read = (c if isinstance(c, Conversation) else conversation_of(c) for c in conversations)
-        return self.answer(self.encoder.requests(read), **decoding)
+        if not self.reads_documents:  # a long one would take time to no purpose
+            read = (Conversation.of(turn.text for turn in c.turns) for c in read)
+        return self.encoder.requests(read)
 
     def answer(self, examples: Examples, **decoding: Any) -> list[str]:
         writer = self.writer(**decoding)
-        tokens = writer(examples) if examples else ()
-        return [self.encoder.tokenizer.decode(reply).strip() for reply in tokens]
+        return list(map(self.text, writer(examples))) if examples else []
+
+    def text(self, reply: Int[np.ndarray, " steps"]) -> str:
+        return self.encoder.tokenizer.decode(reply).strip()
 
     def explain(
         self, turns: Sequence[str], document: str | None = None, **decoding: Any
     ) -> Explanation:
         """The reply, with what the model attended to as it wrote each word."""
-        example = self.encoder.requests([conversation_of({"turns": turns, "document": document})])
+        example = self.requests([{"turns": turns, "document": document}])
         return self.account_for(example, self.writer(**decoding)(example)[0])
 
     def account_for(self, example: Examples, reply: Int[np.ndarray, " steps"]) -> Explanation:

@@ -62,7 +62,7 @@ def at_hand(source: str) -> Path:
     """A file or folder on this machine: the source itself, or a copy of one in a bucket."""
     if not storage.is_remote(source):
         require("://" not in source, f"{source}: only local and gs:// paths can be read")
-        return Path(source).expanduser()
+        return storage.expanded(source)
     remote = storage.locate(source)
     require(remote.exists(), f"{source}: no such file or folder")
     versions = [(str(x), x.stat().length, x.stat().mtime) for x in storage.files_under(remote)]

@@ -25,7 +25,7 @@ def feed(plan: Plan, steps: Sequence[int]) -> Generator[list[Batch], None, None]
     leaves = tf.nest.flatten(template)
 
     def pack(index: np.int64) -> tuple[np.ndarray, np.ndarray]:
-        arrays = [x for x in tf.nest.flatten(plan.lay_out(steps[index])) if x is not None]
+        arrays = [x for x in tf.nest.flatten(plan.lay_out(steps[int(index)])) if x is not None]
         shapes = [size for x in arrays for size in x.shape]
         return np.concatenate(arrays, axis=None, dtype=np.int32), np.array(shapes, np.int32)
 

@@ -17,6 +17,7 @@ from input_pipeline.examples import NO_TURN, Examples
 from input_pipeline.tokenizer import Tokenizer
 
 PASSAGE_TOKENS = 128
+_MAX_SENTENCES = 100_000
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
 _SENTENCE_END = re.compile(r"""[.!?]["')\]]*(?=\s)|\n|。|！|？""".encode())
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's k1 and b
@@ -53,7 +54,8 @@ class _Index:
     def __init__(self, pieces: list[bytes], passage_tokens: int) -> None:
         text, offsets = b"".join(pieces), np.cumsum([0, *map(len, pieces)])
         ends = np.searchsorted(offsets, [found.end() for found in _SENTENCE_END.finditer(text)])
-        whole = np.unique([0, *ends, len(pieces)]).tolist()
+        # Far more sentences than any prose has are joined, to bound the work.
+        whole = np.unique([0, *ends[:: len(ends) // _MAX_SENTENCES + 1], len(pieces)]).tolist()
         cuts = (range(*pair, passage_tokens) for pair in itertools.pairwise(whole))
         self._bounds = np.array([*itertools.chain.from_iterable(cuts), len(pieces)])
         # The passage that starts at each sentence stops before this one.

@@ -29,8 +29,14 @@ def locate(name: str | os.PathLike) -> Location:
 
 def local(name: str | os.PathLike) -> Path:
     is_address = re.match(r"\w{2,}:/", str(name))  # pathlib leaves one slash of the two
-    require(not is_address, f"{name}: expected a local path, or where a bucket will do, gs:// as text")
-    return Path(name).expanduser().absolute()
+    require(
+        not is_address, f"{name}: expected a local path, or where a bucket will do, gs:// as text"
+    )
+    return expanded(name).absolute()
+
+
+def expanded(name: str | os.PathLike) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111, since pathlib's fails on ~unknown
 
 
 def files_under(path: Location) -> list[Location]:

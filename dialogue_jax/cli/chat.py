@@ -4,14 +4,15 @@ import contextlib
 import importlib
 import logging
 import sys
-from pathlib import Path
 
 import numpy as np
 
 from dialogue_jax.explanation import Explanation
 from dialogue_jax.responder import Responder
 from input_pipeline.errors import InputError, require, require_known
+from input_pipeline.examples import Examples
 from input_pipeline.files import read_text
+from input_pipeline.storage import expanded
 
 logger = logging.getLogger(__name__)
 
@@ -29,14 +30,14 @@ class Chat:
     def __init__(self, responder: Responder, encoding: str) -> None:
         self._responder, self._encoding = responder, encoding
         self._turns, self._document = list[str](), ""
-        self._answered: tuple[list[str], str] | None = None  # the last reply's turns and document
+        self._answered: tuple[Examples, np.ndarray] | None = None  # the last request and reply
 
     def run(self) -> None:
         if sys.stdin.isatty():
             with contextlib.suppress(ImportError):  # Windows edits lines without it
                 importlib.import_module("readline")
             logger.info("/help lists the commands.")
-        while (line := _next_line()) != "/quit":
+        while (line := _next_line()).split()[:1] != ["/quit"]:
             try:
                 if line.startswith("/") and not line.startswith("//"):
                     self._obey(*line.partition(" ")[::2])
@@ -53,9 +54,10 @@ class Chat:
             logger.warning("This model reads no document, so its replies will not depend on yours")
 
     def _say(self, text: str) -> None:
-        turns = [*self._turns, text]
-        self._turns = [*turns, self._responder.reply(turns, self._document)]
-        self._answered = turns, self._document
+        responder, turns = self._responder, [*self._turns, text]
+        request = responder.requests([{"turns": turns, "document": self._document}])
+        (reply,) = responder.writer()(request)
+        self._turns, self._answered = [*turns, responder.text(reply)], (request, reply)
         print(self._turns[-1], flush=True)
 
     def _obey(self, command: str, argument: str) -> None:
@@ -65,11 +67,11 @@ class Chat:
         elif command == "/document":
             name = argument.strip().strip("'\"")  # a file dropped on a terminal comes quoted
             require(name != "-", "the document must be a file")
-            self.show(read_text(Path(name).expanduser(), self._encoding) if name else "")
+            self.show(read_text(expanded(name), self._encoding) if name else "")
         elif command == "/why":
             if self._answered is None:
                 raise InputError("there is no reply to explain yet")
-            print(format_explanation(self._responder.explain(*self._answered)), flush=True)
+            print(format_explanation(self._responder.account_for(*self._answered)), flush=True)
         else:
             print("\n".join(f"{name:<10} {meaning}" for name, meaning in COMMANDS.items()))
 

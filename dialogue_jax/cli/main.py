@@ -22,7 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         command = getattr(commands, arguments.command)
-        _with_others(command, arguments) if arguments.distributed else command(arguments)
+        if arguments.distributed:
+            _with_others(command, arguments)
+        else:
+            command(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
@@ -31,6 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (InputError, OSError) as error:
         _complain(str(error))
+        return 1
+    except Exception as error:
+        if not type(error).__module__.startswith(("gcsfs.", "google.auth.", "google.api_core.")):
+            raise
+        _complain(f"Cloud Storage: {error}")
         return 1
     return 0
 

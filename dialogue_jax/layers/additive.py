@@ -1,6 +1,6 @@
 """Additive attention (Bahdanau et al. 2015): softmax(v · tanh(W query + U value))."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -82,7 +82,7 @@ class AdditiveAttention(nn.Module):
         weights = nn.softmax(jnp.where(mask, jax.lax.collapse(scores, 2), MASKED))
         by_chunk = pack(weights.reshape(scores.shape).swapaxes(1, 2), turn.chunks)
         parts = reusing(_chunk_summary, turn.values, by_chunk)
-        return sum(jnp.unstack(pad(parts, turn.chunks), axis=1)), weights[..., :length]
+        return reduce(jnp.add, jnp.unstack(pad(parts, turn.chunks), axis=1)), weights[..., :length]
 
     def over(
         self,
@@ -117,7 +117,7 @@ def _chunk_summary(
     values: Float[Array, "chunks chunk features"], weights: Float[Array, "chunks queries chunk"]
 ) -> Float[Array, "chunks queries features"]:
     """Term by term, which XLA fuses with the loop's slicing. For a product it copies the values."""
-    return sum(weights[..., n, None] * values[:, None, n] for n in range(CHUNK))
+    return reduce(jnp.add, (weights[..., n, None] * values[:, None, n] for n in range(CHUNK)))
 
 
 @_chunk_summary.defjvp

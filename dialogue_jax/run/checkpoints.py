@@ -6,9 +6,11 @@ import json
 import logging
 import math
 import os
+import re
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -25,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _LOSS = itemgetter("loss")
+_NOT_DAMAGE = re.compile(  # the memory, the network or permissions, in any library's words
+    "MemoryError|RESOURCE_EXHAUSTED|UNAVAILABLE|ABORTED|HttpError|Connect|Timeout"
+    "|PermissionError|PERMISSION_DENIED|UNAUTHENTICATED"
+)
 
 
 class Checkpoints(contextlib.AbstractContextManager):
@@ -70,17 +76,25 @@ class Checkpoints(contextlib.AbstractContextManager):
                 self._manager.wait_until_finished()
 
     def resume(self, like: dict[str, PyTree]) -> tuple[dict[str, PyTree], dict]:
-        """The newest that can be read, on the devices at hand. Damaged ones are moved aside."""
-        steps = self.steps
+        """The newest that can be read, on the devices at hand.
 
-        def read(path: storage.Location) -> tuple[dict[str, PyTree], dict]:
-            trees = {name: _restore(path / name, tree) for name, tree in like.items()}
+        Damaged ones are moved aside, older ones too: they would stop Orbax, or pass for the best.
+        """
+
+        def read(path: storage.Location, names: Iterable[str]) -> tuple[dict[str, PyTree], dict]:
             _loss_of(path)
+            json.loads((path / "_CHECKPOINT_METADATA").read_bytes())
+            trees = {name: _restore(path / name, like[name]) for name in names}
             return trees, json.loads((path / "progress" / "metadata").read_bytes())
 
-        step, restored = _first_readable(self._folder, steps[::-1], read)
-        hosts.exchange()  # no host is still reading
-        hosts.on_leader(lambda: self._set_aside(steps[steps.index(step) + 1 :]))
+        steps = self.steps
+        newest, restored = _first_readable(self._folder, steps[::-1], partial(read, names=like))
+        damaged = [step for step in steps if step > newest]
+        for step in steps[: steps.index(newest)]:
+            if complaint := _attempt(self._folder / str(step), partial(read, names=["params"]))[1]:
+                logger.warning("Going on, though %s", complaint)
+                damaged.append(step)
+        hosts.on_leader(lambda: self._set_aside(damaged))
         return restored
 
     def _set_aside(self, steps: list[int]) -> None:
@@ -128,17 +142,28 @@ def load_params(folder: storage.Location, which: str) -> tuple[int, PyTree]:
 def _first_readable(
     folder: storage.Location, steps: list[int], read: Callable[[storage.Location], T]
 ) -> tuple[int, T]:
-    complaints = []
+    complaints: list[str] = []
     for step in steps:
-        try:
-            result = read(folder / str(step))
-        except Exception as error:
-            complaints.append(f"the checkpoint {folder / str(step)} is damaged ({_cause(error)})")
-        else:
+        result, complaint = _attempt(folder / str(step), read)
+        if not complaint:
             for complaint in complaints:
                 logger.warning("Using step %d, since %s", step, complaint)
             return step, result
+        complaints.append(complaint)
     raise InputError(f"{complaints[0]}, and no other can be read")
+
+
+def _attempt(path: storage.Location, read: Callable[[storage.Location], Any]) -> tuple[Any, str]:
+    """The result, or else what damage any host has met."""
+    result, complaint = None, ""
+    with hosts.together():
+        try:
+            result = read(path)
+        except Exception as error:
+            is_passing = _NOT_DAMAGE.search(repr(error))
+            require(not is_passing, f"cannot read the checkpoint {path} ({_cause(error)})")
+            complaint = f"the checkpoint {path} is damaged ({_cause(error)})"
+    return result, max(hosts.exchange(complaint))
 
 
 def _loss_of(checkpoint: storage.Location) -> float:

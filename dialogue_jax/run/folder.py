@@ -55,9 +55,12 @@ class RunFolder:
         return bool(saved_steps(self.checkpoints))
 
     def log_rows(self) -> list[dict[str, float]]:
-        """Without a last line that a kill has cut short."""
-        lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
-        return [json.loads(line) for line in lines]
+        """Without any line that a crash has spoilt."""
+        rows = []
+        for line in self.log.read_bytes().splitlines() if self.log.exists() else []:
+            with contextlib.suppress(ValueError):
+                rows.append(json.loads(line))
+        return rows
 
     def encoder(self, settings: Settings) -> Encoder:
         has_topics = self._read()["topics"] is not None

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import secrets
 import threading
 import time
@@ -37,8 +38,11 @@ def _leased(lease: storage.Location, taken: str) -> Iterator[None]:
 
     def renew() -> None:
         while not released.wait(RENEWAL_SECONDS):
-            with contextlib.suppress(OSError):  # the next may get through
-                lease.write_bytes(secrets.token_bytes())
+            with contextlib.suppress(Exception):  # the next may get through
+                if not lease.read_bytes().startswith(mine):
+                    logger.error("Stopping with no save, since %s", taken)
+                    os._exit(1)
+                lease.write_bytes(mine + secrets.token_bytes())
 
     if lease.exists():
         logger.info("Waiting to see whether the last process here is still alive")

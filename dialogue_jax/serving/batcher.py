@@ -37,11 +37,12 @@ class Batcher(Generic[Item, Result]):
             work = asyncio.wrap_future(self._thread.submit(self._work, [x.item for x in batch]))
             await asyncio.wait([work])
             for number, (_, _, result) in enumerate(batch):
-                if not result.done():
-                    error = work.exception()
-                    result.set_exception(error) if error else result.set_result(
-                        work.result()[number]
-                    )
+                if result.cancelled():
+                    continue
+                if error := work.exception():
+                    result.set_exception(error)
+                else:
+                    result.set_result(work.result()[number])
         self._waiting = []
 
     def _still_wanted(self) -> list[_Waiting]:

@@ -31,15 +31,14 @@ class Job(NamedTuple):
 
 
 class Engine:
-    batch_size = ROWS[-1]
-
     def __init__(self, responder: Responder) -> None:
         self._responder = responder
+        self.batch_size = max(n for n in ROWS if n <= responder.settings.decode.batch_size)
 
     def __call__(self, jobs: list[Job]) -> list[Completion | Explanation]:
         """They are all of one kind."""
         responder = self._responder
-        examples = responder.encoder.requests(job.conversation for job in jobs)
+        examples = responder.requests(job.conversation for job in jobs)
         replies = responder.writer(**self._decoding(jobs[0].request)).live(examples)
         read = _tokens_read(examples, responder.model.reads)
         return [
@@ -53,7 +52,7 @@ class Engine:
         """Compiles all that the run's own decoding needs, so that no request waits for it."""
         request = ChatRequest(messages=[Message(role="user", content="Hello")])  # type: ignore[call-arg]
         job = Job(request, request.conversation())
-        for rows in ROWS:
+        for rows in ROWS[: ROWS.index(self.batch_size) + 1]:
             self([job._replace(wants_explanation=rows == 1)] * rows)
 
     def _decoding(self, request: ChatRequest) -> dict[str, Any]:
@@ -68,7 +67,7 @@ class Engine:
     def _completion(self, request: ChatRequest, reply: np.ndarray, read: int) -> Completion:
         pieces = reply[(reply != PAD) & (reply != EOS)]
         kept = pieces[: request.token_limit]
-        whole = self._responder.encoder.tokenizer.decode(kept).strip()
+        whole = self._responder.text(kept)
         text = request.until_stop(whole)
         has_ended = text != whole or (EOS in reply and len(kept) == len(pieces))
         return Completion(text, "stop" if has_ended else "length", read, len(kept))

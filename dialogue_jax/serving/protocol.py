@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from input_pipeline.conversation import Conversation
 from input_pipeline.errors import InputError
-from input_pipeline.formats.records import conversation_of
+from input_pipeline.formats.records import DOCUMENT_ROLES, conversation_of
 
 MAX_MESSAGES = 2000
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error"}
@@ -71,8 +71,10 @@ class ChatRequest(BaseModel):
             raise Refusal(400, f"{where or 'the body'}: {first['msg']}", where or None) from None
 
     def conversation(self) -> Conversation:
+        """Wherever they stand, the system messages together are the document."""
+        documents_first = sorted(self.messages, key=lambda x: x.role not in DOCUMENT_ROLES)
         try:
-            return conversation_of({"messages": [vars(message) for message in self.messages]})
+            return conversation_of({"messages": list(map(vars, documents_first))})
         except InputError as error:
             raise Refusal(400, str(error), "messages") from None
 

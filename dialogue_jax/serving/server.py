@@ -32,6 +32,9 @@ def serve(
         api_key or is_loopback(host),
         f"other machines can reach {host!r}, so it needs an API key: set DIALOGUE_JAX_API_KEY",
     )
+    require(
+        "decode.seed" not in (overrides or {}), "a server has no seed; each request may give one"
+    )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:  # first, so that a busy port is met now and not after compiling
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from tqdm import tqdm
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.training.progress import Progress
 from input_pipeline import storage
+
+logger = logging.getLogger(__name__)
 
 
 class SilentLog(contextlib.ExitStack):
@@ -81,8 +84,11 @@ class TrainLog(SilentLog):
             )
 
     def publish(self) -> None:
-        if self._local is not self._run:
-            storage.copy(self._local.path, self._run.path)
+        try:
+            if self._local is not self._run:
+                storage.copy(self._local.path, self._run.path)
+        except Exception as error:  # the checkpoint matters more
+            logger.warning("The logs were not uploaded this time: %s", error)
 
     def _note(self, step: int, **content: object) -> None:
         self._board.write_event(Event(wall_time=time.time(), step=step, **content))

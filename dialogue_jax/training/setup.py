@@ -10,7 +10,6 @@ from dialogue_jax.likelihood import uncut
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.run.folder import RunFolder, differences, fixed_settings
 from dialogue_jax.settings import Settings, TrainSettings
-from input_pipeline import storage
 from input_pipeline.cache import digest
 from input_pipeline.encoder import Encoder
 from input_pipeline.errors import require
@@ -39,7 +38,6 @@ class Job(NamedTuple):
 def prepare_job(settings: Settings, run: RunFolder) -> Job:
     parent = None
     if settings.init_from:
-        settings = replace(settings, init_from=str(storage.locate(settings.init_from)))
         parent = run if run.has_checkpoints() else RunFolder(settings.init_from)  # that may be gone
         settings = _inheriting(settings, parent)
     corpus = PreparedCorpus(settings.data)
@@ -66,6 +64,12 @@ def prepare(
 def training_plan(
     examples: Examples, model: DialogueModel, settings: TrainSettings, devices: Devices
 ) -> Plan:
+    if devices.total > 1 and settings.batch_size % (settings.parts * devices.total):
+        logger.warning(
+            "Some of the %d devices will work on filler; make train.batch_size a multiple of %d",
+            devices.total,
+            settings.micro_batches * devices.total,
+        )
     return Plan(
         examples,
         (*model.reads, "reply"),

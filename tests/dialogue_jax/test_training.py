@@ -141,6 +141,12 @@ def test_a_damaged_checkpoint_is_named_set_aside_and_made_again(train, whole, co
     assert_same_run(copy, whole)
 
 
+def test_an_older_damaged_checkpoint_is_set_aside_before_it_can_stop_a_save(train, copy):
+    damage(copy / "checkpoints/15")
+    assert train(copy, {"train.steps": 21}).step == 21
+    assert len(list(copy.glob("damaged-15-*"))) == 1
+
+
 def test_a_run_with_no_readable_checkpoint_is_left_as_it_is(train, copy):
     damage(copy / "checkpoints")
     for use in (dialogue_jax.load, train):

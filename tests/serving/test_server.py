@@ -53,6 +53,10 @@ def test_the_official_client_holds_a_conversation_streamed_and_not(client):
     assert last.usage.prompt_tokens > first.usage.prompt_tokens > last.usage.completion_tokens > 0
 
 
+def test_a_system_message_counts_wherever_it_stands(client):
+    assert said(ask(client, [*ASKING[1:], ASKING[0]]))[0] == "It is tiger."
+
+
 def test_limits_and_stop_strings_end_a_reply(client):
     assert said(ask(client, stop=["tiger", "zebra"])) == ("It is ", "stop")
     short = ask(client, max_completion_tokens=2)
