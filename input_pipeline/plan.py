@@ -1,6 +1,6 @@
 """Which examples make batch n: a pure function of the examples, the seed and n.
 
-A batch is a few micro-batches drawn at random, each from one group of examples of like size. So it
+A batch is a few micro-batches, each from one group of examples of like size. So it
 mixes long and short ones, as a shuffled batch does, while each part is padded little. Where a model
 reads turn by turn, a few neighbours from one conversation stay together, and share their turns.
 """
@@ -104,7 +104,22 @@ class Plan:
             for index, group in enumerate(self._groups)
             for numbers in self._deal(group, random)
         ]
-        return [parts[index] for index in random.permutation(len(parts))]
+        return self._mix([parts[index] for index in random.permutation(len(parts))])
+
+    def _mix(self, parts: list[MicroBatch]) -> list[MicroBatch]:
+        """Short replies share a step with long ones, and like steps lie far apart.
+
+        Left to chance, steps of only short or only long replies pull the model to and fro.
+        """
+        if "reply" not in self._lengths:
+            return parts
+        means = [self._lengths["reply"][group].mean() for group in self._groups]
+        whole = len(parts) - len(parts) % self.micro_batches
+        by_length = np.argsort([means[part.group] for part in parts[:whole]], kind="stable")
+        strata = by_length.reshape(self.micro_batches, -1)
+        strata[1::2] = strata[1::2, ::-1]
+        steps = strata.T[_scattered(strata.shape[1]).argsort()]
+        return [parts[index] for index in steps.ravel()] + parts[whole:]
 
     def _deal(self, group: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Into micro-batches that are equally full, so that their one shape has little to spare.
@@ -123,7 +138,7 @@ class Plan:
             stratum[fullest] = stratum[np.argsort(tokens[stratum, channel], kind="stable")]
             loads += tokens[stratum]
         # Any stretch of this order has strata of all sizes, and so has each device's share.
-        mixed = np.argsort(np.arange(len(strata)) * _GOLDEN_RATIO % 1)
+        mixed = _scattered(len(strata))
         return random.permutation(runs[strata[mixed].T].reshape(-1, self.size))
 
     def _runs(
@@ -162,6 +177,11 @@ class Plan:
             return Room(sequences, length, round_up(tokens, length), chunks)
 
         return Shape(rows, {name: room(name, x) for name, x in self._lengths.items()}, topic_words)
+
+
+def _scattered(count: int) -> Int[np.ndarray, " count"]:
+    """An order in which any stretch covers the range evenly, as it does in its inverse."""
+    return np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)
 
 
 def _enough(needed: np.ndarray, most_for_one: int, rows: int) -> int:
