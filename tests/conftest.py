@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from input_pipeline.cache import cached
 from tests.support import conversations
 
 settings.register_profile(
@@ -48,15 +50,20 @@ def trained(own_file, tmp_path_factory, private_cache):
     """Gives a run folder for "bctce" or "hat", trained through the command line and then moved."""
     from dialogue_jax.cli.main import main
 
-    root = tmp_path_factory.mktemp("runs")
+    root = tmp_path_factory.getbasetemp()
+    shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root  # one worker trains
+
+    def train(model, workdir):
+        options = "tiny,copy" if model == "bctce" else "tiny"
+        arguments = [f"--config={model}:custom,{options}", f"--workdir={workdir}"]
+        arguments += [f"--config.data.source={own_file}", "--config.train.steps=300"]
+        assert main(["train", *arguments, "--config.train.batch_size=16"]) == 0
 
     def folder(model):
         if not (root / model).exists():
-            options = "tiny,copy" if model == "bctce" else "tiny"
-            arguments = [f"--config={model}:custom,{options}", f"--workdir={root / 'first'}"]
-            arguments += [f"--config.data.source={own_file}", "--config.train.steps=300"]
-            assert main(["train", *arguments, "--config.train.batch_size=16"]) == 0
-            shutil.move(root / "first", root / model)
+            shutil.copytree(
+                cached(shared / f"trained-{model}", partial(train, model)), root / model
+            )
         return root / model
 
     return folder

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     show_progress()
-    sys.unraisablehook = _report
+    _hide_echoes_of_a_failed_save()
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         command = getattr(commands, arguments.command)
@@ -43,10 +44,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _report(unraisable: Any) -> None:
-    """After one write of a checkpoint has failed, TensorStore would print this for every other."""
-    if str(unraisable.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(unraisable)
+def _hide_echoes_of_a_failed_save() -> None:
+    """Once one write of a checkpoint has failed, asyncio would complain of every other."""
+
+    def report(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")
 
 
 def _discard_output() -> None:
@@ -81,6 +88,5 @@ def _with_others(command: Callable[[Namespace], None], arguments: Namespace) -> 
 def show_progress() -> None:
     """Our own messages on standard error, and none from libraries below an error."""
     logging.basicConfig(format="%(message)s", level=logging.ERROR, force=True)
-    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it repeats Orbax's failures
     for package in ("dialogue_jax", "input_pipeline"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -74,7 +74,7 @@ def scan(
     def body_or_skip(carry: PyTree, n: Array) -> tuple[Any, Any]:
         nth = partial(jax.lax.dynamic_index_in_dim, index=n, keepdims=False)
         return jax.lax.cond(
-            needed[n],
+            nth(needed),
             lambda: body(carry, jax.tree.map(nth, (xs, per_step))),
             lambda: (carry, jax.tree.map(jnp.zeros_like, y)),
         )

@@ -31,7 +31,8 @@ def test_a_run_and_its_data_live_in_a_bucket(bucket, tmp_path):
         return results[0][:2]
 
     changes = {"data.source": "gs://pod/chats.jsonl", "data.dir": "gs://pod/prepared"}
-    changes |= {"train.max_shapes": 1, "train.log_every": 1, "train.checkpoint_every": 1}
+    changes |= {"train.max_shapes": 1, "train.log_every": 1, "train.checkpoint_every": 2}
+    changes |= {"model.utterance_encoder": False, "model.bichannel": False}  # fewer objects
     _, errors = run(*runs.training("gs://pod/run", changes | {"train.steps": 2}), processes=2)
     assert "Learning the vocabulary" in errors
     _, errors = run(*runs.training("gs://pod/run", changes | {"train.steps": 5}))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dialogue_jax import backend, get_config, registry
+from dialogue_jax import backend, devices, get_config, registry
 from dialogue_jax.decoding.search import Dice, decode
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings, TrainSettings
@@ -101,7 +101,7 @@ def test_every_parameter_gets_a_gradient(case, training):
 def test_a_tiny_set_is_memorised(case, training):
     (*_, examples, batch), (model, step, state) = case, training
     state = jax.tree.map(np.array, state)  # a step consumes its state
-    state = jax.device_put(state, backend.replicated())
+    state = jax.device_put(state, devices.replicated())
     for number in range(150):
         state, _ = step(state, [batch], number, 1e-2 * min(1, (number + 1) / 20))
     written = Writer(model, state.params, DecodeSettings(beam_size=2, max_length=8))(examples)

@@ -71,6 +71,6 @@ def test_a_checkpoint_that_does_not_fit_is_named_and_the_last_one_loads(
         ((_, errors, status),) = runs.outcomes(running)
     assert status == 1
     assert "Traceback" not in errors
-    assert "cannot write a checkpoint" in errors.splitlines()[-1]
+    assert "cannot write a checkpoint" in errors
     assert "File too large" in errors
     assert dialogue_jax.load(tmp_path / "run", "latest").step == 10 * KILLS

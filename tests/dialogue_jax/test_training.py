@@ -17,6 +17,7 @@ from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.settings import TrainSettings
 from dialogue_jax.training.log import TrainLog
 from dialogue_jax.training.progress import Progress
+from dialogue_jax.training.setup import prepare_job
 from dialogue_jax.training.step import TrainStep
 from input_pipeline.conversation import Conversation
 from input_pipeline.live import live_batch
@@ -169,11 +170,15 @@ def test_a_run_starts_from_anothers_weights_and_tokenizer(train, whole, copy, tm
     assert tokenizers[0] == tokenizers[1]
 
 
-def test_a_model_that_knows_only_lower_case_is_tuned_on_lower_case(train, tmp_path):
-    train(tmp_path / "lower", {"data.lower": True, "train.steps": 1})
-    train(tmp_path / "tuned", {"init_from": tmp_path / "lower", "train.steps": 1})
-    requests = dialogue_jax.load(tmp_path / "tuned").encoder.requests([Conversation.of(["Hi"])])
-    assert requests.split.text(requests.history[0, 0]) == "hi"
+def test_a_model_that_knows_only_lower_case_is_tuned_on_lower_case(copy, own_file, tmp_path):
+    config = copy / "config.json"
+    config.write_text(config.read_text().replace('"corpus": "custom"', '"corpus": "cmu_dog"'))
+    tuning = dialogue_jax.get_config(
+        "bctce:custom,tiny", {"init_from": copy, "data.source": own_file}
+    )
+    job = prepare_job(settings_of(tuning), RunFolder(tmp_path / "tuned"))
+    for examples in (job.train, job.encoder.requests([Conversation.of(["I like it"])])):
+        assert examples.split.text(examples.history[0, 0]).startswith("i like")
 
 
 def test_the_best_checkpoint_outlives_later_ones(tmp_path):

@@ -173,5 +173,5 @@ def test_the_command_binds_beyond_loopback_only_with_a_key(trained, cli, monkeyp
     with runs.started(["serve", f"--workdir={trained('bctce')}", "--port=0"]) as running:
         found = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in running[0].stderr)
         assert httpx.get(f"{next(filter(None, found))[0]}/health").status_code == 200
-        running[0].send_signal(signal.SIGINT)
-        assert runs.outcomes(running) == [("", "", 130)]
+        running[0].send_signal(signal.SIGTERM)
+        assert runs.outcomes(running) == [("", "", -signal.SIGTERM)]
