@@ -65,6 +65,7 @@ def at_hand(source: str) -> Path:
         return storage.expanded(source)
     remote = storage.locate(source)
     require(remote.exists(), f"{source}: no such file or folder")
-    versions = [(str(x), x.stat().length, x.stat().mtime) for x in storage.files_under(remote)]
+    stats = {str(file): file.stat() for file in storage.files_under(remote)}
+    versions = [(name, stat.length, stat.mtime) for name, stat in stats.items()]
     folder = cache_folder() / "fetched" / digest(versions)
     return cached(folder, lambda partial: storage.copy(remote, partial / remote.name)) / remote.name

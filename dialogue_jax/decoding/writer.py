@@ -82,9 +82,8 @@ class _Programs:
         self, model: DialogueModel, settings: DecodeSettings, blanks: tuple[int, ...]
     ) -> None:
         def best(weights: PyTree, batch: Batch, dice: Dice) -> Written:
-            return batch.examples, decode(model, settings, weights, batch, dice, blanks).tokens[
-                :, 0
-            ]
+            found = decode(model, settings, weights, batch, dice, blanks)
+            return batch.examples, found.tokens[:, 0]
 
         def of_all(weights: PyTree, share: Batch, dice: Dice) -> Written:
             return devices.gathered(best(weights, share, dice))

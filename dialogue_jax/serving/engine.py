@@ -40,7 +40,7 @@ class Engine:
         responder = self._responder
         examples = responder.requests(job.conversation for job in jobs)
         replies = responder.writer(**self._decoding(jobs[0].request)).live(examples)
-        read = _tokens_read(examples, responder.model.reads)
+        read = _tokens_read(examples, responder.model.reads_documents)
         return [
             responder.account_for(examples[[row]], replies[row])
             if job.wants_explanation
@@ -73,7 +73,6 @@ class Engine:
         return Completion(text, "stop" if has_ended else "length", read, len(kept))
 
 
-def _tokens_read(examples: Examples, reads: tuple[str, ...]) -> np.ndarray:
-    has_document = "document" in reads or "documents" in reads
-    channels = ("turns", "document") if has_document else ("turns",)
+def _tokens_read(examples: Examples, reads_documents: bool) -> np.ndarray:
+    channels = ("turns", "document") if reads_documents else ("turns",)
     return np.sum([examples.spans(name).lengths.sum((1, 2)) for name in channels], axis=0)
