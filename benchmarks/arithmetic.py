@@ -2,16 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable
+from statistics import median_high
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
+from jaxtyping import PyTree
+
+from dialogue_jax.training.step import TrainStep
+from input_pipeline.layout import Batch
 
 
-def flops(function: Callable, *arguments: object, iterations: int = 1) -> float:
-    """Of its matrix products, padding included. A `while` loop counts `iterations` times."""
+def flops(function: jax.stages.Wrapped, *arguments: object, iterations: int = 1) -> float:
+    """Of its matrix products, padding included.
+
+    A `while` loop counts `iterations` times, and a choice counts as its middling branch.
+    """
 
     def count(jaxpr: Jaxpr) -> float:
         total = 0.0
@@ -21,12 +28,18 @@ def flops(function: Callable, *arguments: object, iterations: int = 1) -> float:
                 depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
                 total += 2 * depth * equation.outvars[0].aval.size
             repeats = {"scan": equation.params.get("length"), "while": iterations}
-            inner = sum(map(count, jaxprs_in_params(equation.params)))
+            parts = list(map(count, jaxprs_in_params(equation.params)))
+            inner = median_high(parts) if equation.primitive.name == "cond" else sum(parts)
             total += repeats.get(equation.primitive.name, 1) * inner
         return total
 
-    whole = jax.make_jaxpr(function)(*arguments).jaxpr
+    whole = function.trace(*arguments).jaxpr.jaxpr
     return count(dce_jaxpr(whole, used_outputs=True)[0])
+
+
+def training_flops(step: TrainStep, params: PyTree, batches: list[Batch]) -> float:
+    sums, weights = step.zeros.eval_shape(params), jax.eval_shape(step.weights, params)
+    return sum(flops(step.accumulate, sums, weights, batch, 0, 0) for batch in batches)
 
 
 def matrix_rate(dtype: jnp.dtype) -> float:

@@ -10,14 +10,17 @@ import resource
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from benchmarks.arithmetic import flops, matrix_rate
+from benchmarks.arithmetic import flops, matrix_rate, training_flops
 from dialogue_jax import backend, devices, get_config
 from dialogue_jax.config import settings_of
+from dialogue_jax.decoding.sampling import Dice
+from dialogue_jax.decoding.search import decode
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
@@ -89,21 +92,24 @@ class Training:
         batches = [batch for number in self.steps for batch in self.plan.lay_out(number)]
         texts = [getattr(x, name) for x in batches for name in self.plan.shapes[0].rooms]
         real, packed = np.sum([(text.real.sum(), text.ids.size) for text in texts], axis=0)
-        count = sum(flops(lambda x: self.step.sums(self.state.params, [x], 0), x) for x in batches)
+        count = training_flops(self.step, self.state.params, batches)
         return {"flops": count, "padding": 1 - real / packed}
 
 
 class Decoding:
-    def __init__(self, writer: Writer, plan: Plan, steps: list[int]) -> None:
-        self.writer, self.plan, self.steps = writer, plan, steps
+    def __init__(self, model, weights, settings, examples: Examples, count: int) -> None:
+        self.writer = Writer(model, weights, settings)
+        self.plan = self.writer.plan(examples)
+        self.steps = even_sample(self.plan, count, model.cost)
+        plain = jax.jit(lambda *x: decode(model, settings, *x, Dice.of(settings)))
+        self.flops_of = partial(flops, plain, weights, iterations=NEW_TOKENS)
 
     def __call__(self) -> dict:
         jax.block_until_ready([self.writer.write(batch) for batch in self._batches()])
         return {"examples": sum(map(self.plan.count, self.steps))}
 
     def work(self) -> dict:
-        counts = (flops(self.writer.write, x, iterations=NEW_TOKENS) for x in self._batches())
-        return {"flops": sum(counts)}
+        return {"flops": sum(map(self.flops_of, self._batches()))}
 
     def _batches(self):
         return (batch for number in self.steps for batch in self.plan.lay_out(number))
@@ -159,12 +165,11 @@ def main() -> None:
         plan = training_plan(examples, model, settings.train, devices.at_hand())
         job = Training(step, state, plan, even_sample(plan, args.steps, model.cost))
     else:
-        writer = Writer(model, step.weights(state.params), settings.decode.but(**lengths))
+        writing = model, step.weights(state.params), settings.decode.but(**lengths)
         if args.batch == 1:
-            job = Replying(writer, examples, args.steps)
+            job = Replying(Writer(*writing), examples, args.steps)
         else:
-            plan = writer.plan(examples)
-            job = Decoding(writer, plan, even_sample(plan, args.steps, model.cost))
+            job = Decoding(*writing, examples, args.steps)
     del state  # training gives its buffers away, and decoding needs no optimiser
     job()
     warm_up = time.perf_counter() - started

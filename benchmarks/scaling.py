@@ -5,12 +5,11 @@ Usage: python -m benchmarks.scaling CONFIG [SOURCE]
 
 import math
 import sys
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 
-from benchmarks.arithmetic import flops
+from benchmarks.arithmetic import training_flops
 from dialogue_jax import get_config
 from dialogue_jax.config import settings_of
 from dialogue_jax.training.setup import prepare, training_plan
@@ -31,9 +30,7 @@ def main(config: str, source: str = "") -> None:
     plan = training_plan(corpus.examples("train", encoder), model, settings.train, ONE_DEVICE)
     step = TrainStep(model, settings.train, jnp.float32)
     params = jax.eval_shape(step.initial_state, plan.lay_out(0)[0]).params
-    counts = [
-        flops(partial(step.sums, step=0), params, plan.lay_out(n)) for n in range(_SAMPLED_STEPS)
-    ]
+    counts = [training_flops(step, params, plan.lay_out(n)) for n in range(_SAMPLED_STEPS)]
     work, gradient = sum(counts) / len(counts), 4 * sum(x.size for x in jax.tree.leaves(params))
     print(f"{work / 1e9:.0f} GFLOP a step on each chip, and a gradient of {gradient / 1e6:.0f} MB")
     computing = work / (SHARE_OF_PEAK * PEAK)
