@@ -1,7 +1,7 @@
 """The plain Transformer (Vaswani et al. 2017), reading the dialogue and document as one text."""
 
 from dialogue_jax.families.transformer import Memory, TransformerModel
-from dialogue_jax.layers.packing import join
+from dialogue_jax.layers.packing import closed_up, join
 from dialogue_jax.layers.transformer import Encoder
 from input_pipeline.layout import Batch
 
@@ -15,4 +15,4 @@ class Transformer(TransformerModel):
 
     def encode(self, batch: Batch) -> Memory:
         text = join(batch.dialogue, batch.document)
-        return self.remember((self.encoder(self.embed(text), text), text))
+        return self.remember((self.encoder(self.embed(text), closed_up(text)), text))

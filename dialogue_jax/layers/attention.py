@@ -8,7 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
 from dialogue_jax.layers.basic import Dense
-from dialogue_jax.layers.dot_product import attend, scores
+from dialogue_jax.layers.dot_product import attend, attend_to_self, scores
 from dialogue_jax.layers.packing import pack, pad
 from input_pipeline.layout import Text
 
@@ -48,7 +48,10 @@ class MultiHeadAttention(nn.Module):
         self, x: Float[Array, "tokens width"], text: Text, source: Source | None = None
     ) -> Float[Array, "tokens width"]:
         """With no source, the text attends to itself."""
-        heads = attend(self._split(self.query(x), text), *(source or self.source(x, text)))
+        queries = self._split(self.query(x), text)
+        heads = (
+            attend(queries, *source) if source else attend_to_self(queries, *self.source(x, text))
+        )
         return self.out(pack(heads.swapaxes(1, 2), text).reshape(x.shape))
 
     def log_weights(

@@ -1,11 +1,17 @@
 """Scaled dot-product attention."""
 
+import math
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
 _LARGE = 128 * 128  # weights for each head
+_CUTS = (0.55, 0.75, 1)  # of the padded length
+
+_recomputed = partial(jax.checkpoint, prevent_cse=False)
 
 
 def scores(
@@ -25,12 +31,39 @@ def attend(
     mask: Bool[Array, "rows #queries length"],
 ) -> Float[Array, "rows heads queries depth"]:
     """A CPU takes long sequences a row at a time, so that the weights stay in its cache."""
-    if jax.default_backend() != "cpu" or queries.shape[2] * keys.shape[2] < _LARGE:
+    if not _by_row(queries.shape[2], keys.shape[2]):
         return plain_attend(queries, keys, values, mask)
-    one_row = jax.checkpoint(lambda row: plain_attend(*row), prevent_cse=False)
-    return jax.lax.map(one_row, (queries, keys, values, mask))
+    return jax.lax.map(_recomputed(lambda row: plain_attend(*row)), (queries, keys, values, mask))
+
+
+def attend_to_self(
+    queries: Float[Array, "rows heads length depth"],
+    keys: Float[Array, "rows heads length depth"],
+    values: Float[Array, "rows heads length depth"],
+    mask: Bool[Array, "rows 1 length"],
+) -> Float[Array, "rows heads length depth"]:
+    """Taking a row at a time, a CPU can also leave out most of the padding at its end."""
+    length = mask.shape[-1]
+    if not _by_row(length, length):
+        return plain_attend(queries, keys, values, mask)
+    cuts = [math.ceil(share * length) for share in _CUTS]
+
+    def up_to(cut: int, row: tuple[Array, ...]) -> Array:
+        *parts, visible = row
+        heads = plain_attend(*(x[:, :cut] for x in parts), visible[:, :cut])
+        return jnp.pad(heads, ((0, 0), (0, length - cut), (0, 0)))
+
+    def one_row(row: tuple[Array, ...]) -> Array:
+        too_short = sum(row[-1][:, cut:].any() for cut in cuts)
+        return jax.lax.switch(too_short, [_recomputed(partial(up_to, cut)) for cut in cuts], row)
+
+    return jax.lax.map(_recomputed(one_row), (queries, keys, values, mask))
 
 
 def plain_attend(queries: Array, keys: Array, values: Array, mask: Array) -> Array:
     weights = jax.nn.softmax(scores(queries, keys, mask))
     return jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values)
+
+
+def _by_row(queries: int, keys: int) -> bool:
+    return jax.default_backend() == "cpu" and queries * keys >= _LARGE

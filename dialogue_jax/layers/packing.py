@@ -49,6 +49,14 @@ def join(first: Text, second: Text) -> Text:
     )
 
 
+def closed_up(joined: Text) -> Text:
+    """With all of a row's padding at its end, where attention can skip it."""
+    cells = joined.rows * joined.grid.shape[1] + joined.positions
+    return joined._replace(
+        cells=jnp.where(joined.real, cells, joined.cells), grid=joined.grid.sort()
+    )
+
+
 def unpacked(mask: Bool[Array, "rows length"], ids: Int[Array, "rows length"] | int = PAD) -> Text:
     """A text with a token for every cell of its grid, padding included."""
     index = jnp.arange(mask.size)

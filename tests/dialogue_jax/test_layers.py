@@ -103,6 +103,30 @@ def test_attention_by_rows_equals_plain_attention():
     assert_close(results(dot_product.attend), results(dot_product.plain_attend))
 
 
+def test_attention_that_skips_padding_equals_plain_attention():
+    inputs = tuple(normal(3, 7, 2, 140, 8))
+    mask = np.arange(140) < np.array([0, 1, 77, 78, 105, 106, 140])[:, None, None]
+
+    def results(attend):
+        def total(x):
+            return (jnp.sin(attend(*x, mask)) * mask[..., None]).sum()
+
+        return jax.value_and_grad(total)(inputs)
+
+    assert_close(results(dot_product.attend_to_self), results(dot_product.plain_attend))
+
+
+def test_closing_up_moves_only_the_padding():
+    batch = support.one_batch(support.small_model("bctce"), support.random_examples(4))
+    joined = packing.join(*jax.device_put((batch.dialogue, batch.document)))
+    closed = packing.closed_up(joined)
+    assert (np.diff(np.int8(joined.mask)) > 0).any()
+    assert (np.diff(np.int8(closed.mask)) <= 0).all()
+    np.testing.assert_array_equal(closed.grid[closed.mask], joined.grid[joined.mask])
+    moved = packing.pack(packing.pad(joined.ids, closed), closed)
+    np.testing.assert_array_equal(moved, joined.ids * joined.real)
+
+
 def test_padding_a_joined_text_and_its_gradient():
     model, examples = support.small_model("bctce"), support.random_examples(4)
     batch = support.one_batch(model, examples)
