@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.basic import Dense
-from dialogue_jax.layers.packing import join
+from dialogue_jax.layers.packing import closed_up, join
 from dialogue_jax.layers.prediction import Pointer, Prediction
-from dialogue_jax.layers.transformer import Attend, Encoder, FeedForward, Sizes, Tokens
+from dialogue_jax.layers.transformer import Attend, Encoder, FeedForward, Residual, Sizes, Tokens
 from input_pipeline import grouping
 from input_pipeline.errors import require
 from input_pipeline.layout import Batch, Text
@@ -27,14 +27,14 @@ class ContextEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, u: Tokens, dialogue: Text, d: Tokens, document: Text) -> Tokens:
-        context = join(dialogue, document)
+        context = closed_up(join(dialogue, document))
         for layer in range(self.layers):
             u = Attend(self.sizes, name=f"intra_dialogue_{layer}")(u, dialogue)  # (6)
             d = Attend(self.sizes, name=f"intra_document_{layer}")(d, document)  # (7)
             both = Attend(self.sizes, name=f"inter_{layer}")(jnp.concatenate([u, d]), context)
             u = FeedForward(self.sizes, name=f"feed_dialogue_{layer}")(both[: len(u)])  # (8)
             d = FeedForward(self.sizes, name=f"feed_document_{layer}")(both[len(u) :])
-        return jnp.concatenate([u, d])
+        return Residual(self.sizes, name="end").read(jnp.concatenate([u, d]))
 
 
 class BCTCE(TransformerModel):
@@ -105,6 +105,6 @@ class BCTCE(TransformerModel):
         dialogue, document = batch.dialogue if self.history else batch.utterance, batch.document
         context = join(dialogue, document) if self.document else dialogue
         if isinstance(self.read_context, Encoder):
-            return self.read_context(self.embed(context), context), context
+            return self.read_context(self.embed(context), closed_up(context)), context
         u, d = self.embed(dialogue), self.embed(document)
         return self.read_context(u, dialogue, d, document), context

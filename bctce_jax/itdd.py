@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from dialogue_jax.decoding.search import Dice, search
+from dialogue_jax.decoding.sampling import Dice
+from dialogue_jax.decoding.search import search
 from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.packing import each_sequence, nth_sequence, one_step, shift_right, unpacked
@@ -74,6 +75,7 @@ class IncrementalEncoder(nn.Module):
 
 
 class ITDD(TransformerModel):
+    norm_first: bool = True
     draft_beam: int = 5
     draft_tokens: int = 50
     training_draft: str = "forced"  # the first pass's guess at each true token, or else "free"
@@ -81,7 +83,6 @@ class ITDD(TransformerModel):
     reads = ("turns", "utterance", "documents")
     context = ("documents",)
     source_count = 2
-    norm_first = True
 
     def check(self) -> None:
         super().check()

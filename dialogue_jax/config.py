@@ -34,7 +34,7 @@ def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict
 def preset(model: str, argument: str, base: Changes, options: Mapping[str, Changes]) -> ConfigDict:
     """A model's defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
     corpus, *chosen = (word.strip() for word in argument.split(","))
-    section = {"name": model} | registry.model_defaults(model)
+    section = registry.with_defaults({"name": model})
     config = ConfigDict(dataclasses.asdict(Settings(section))).lock()
     pinned = corpus == "personachat" and not registry.build_model(section, 1).reads_documents
     override(config, {"data.corpus": corpus, "data.document_as_turn": pinned, **base})

@@ -48,12 +48,14 @@ def config_name(row: str, corpus: str, *options: str) -> str:
 
 
 def find_row(model: Mapping[str, Any]) -> tuple[Paper, str] | None:
-    """The row with the name and switches of this `model` section, at whatever size."""
+    """The row with the name and switches of this `model` section, whatever its size or recipe."""
     for name in registry.names(registry.PAPERS):
         paper = registry.find(registry.PAPERS, name)
-        for row in (row for row in paper.rows if row.split(",")[0] == model["name"]):
-            theirs = get_config(config_name(row, "demo")).model
-            if all(model.get(key, x) == x for key, x in theirs.items() if isinstance(x, bool)):
+        rows = [row for row in paper.rows if row.split(",")[0] == model["name"]]
+        sections = [get_config(config_name(row, "demo")).model for row in rows]
+        switches = {key for x in sections for key in x if x[key] != sections[0][key]}
+        for row, theirs in zip(rows, sections, strict=True):
+            if all(model.get(key, theirs[key]) == theirs[key] for key in switches):
                 return paper, row
     return None
 

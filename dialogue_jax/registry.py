@@ -31,6 +31,11 @@ def model_defaults(name: str) -> dict[str, Any]:
     return {x.name: x.default for x in fields if x.name not in ("vocab_size", "parent", "name")}
 
 
+def with_defaults(section: Mapping[str, Any]) -> dict[str, Any]:
+    """A `model` section, with any field that its class has gained since it was written."""
+    return model_defaults(section["name"]) | dict(section)
+
+
 def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":
     """From the `model` section of a config."""
     options = dict(section)

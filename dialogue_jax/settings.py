@@ -11,6 +11,8 @@ from input_pipeline.settings import DataSettings, TopicSettings, require_at_leas
 
 MAX_REPLY_TOKENS = 1024
 MAX_BEAM_SIZE = 1024
+MAX_DRAWN = 16_384  # tokens for one reply, each of which is compared with all the others
+_NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1}
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,13 @@ class TrainSettings:
     micro_batches: int = 4  # a batch is this many groups of like size, computed one after another
     max_shapes: int = 8  # each is compiled once; more of them means less padding
     neighbours: int = 1  # examples of a conversation kept together, to encode their turns once
+    optimizer: str = "adam"  # or "muon"
     learning_rate: float = 1e-4
     warmup_steps: int = 0  # if set, the rate rises this long and then falls as 1 / sqrt(step)
     patience: int = 0  # if set, the rate halves after this many validations with no better loss
-    weight_decay: float = 0.0  # L2, added to the gradient before Adam
+    weight_decay: float = 0.0  # L2, added to the gradient before the optimiser
     clip_norm: float = 0.0
+    average: float = 0.0  # if set, weights are averaged over about this last share of the steps
     seed: int = 0
     log_every: int = 50
     checkpoint_every: int = 500
@@ -35,7 +39,8 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         require_known("train.parallel", self.parallel, ("jit", "pmap"))
-        require_at_least(0, "train", self, *(vars(self).keys() - {"parallel"}))
+        require_known("train.optimizer", self.optimizer, ("adam", "muon"))
+        require_at_least(0, "train", self, *(vars(self).keys() - {"parallel", "optimizer"}))
         counts = ("epochs", "batch_size", "micro_batches", "max_shapes", "neighbours")
         require_at_least(1, "train", self, *counts, "log_every", "checkpoint_every")
 
@@ -58,6 +63,7 @@ class DecodeSettings:
     temperature: float = _option(0.0, "sample, if above 0")
     top_k: int = _option(0, "sample from this many likeliest tokens")
     top_p: float = _option(1.0, "sample from the likeliest tokens that hold this share")
+    candidates: int = _option(1, "draw this many replies, and give the one most like the others")
     seed: int = _option(0, "for sampling")
     min_length: int = _option(1, "fewest tokens in a reply")
     max_length: int = _option(64, "most tokens in a reply")
@@ -66,17 +72,24 @@ class DecodeSettings:
 
     def __post_init__(self) -> None:
         require_at_least(0, "decode", self, *(vars(self).keys() - {"length_penalty"}))
-        require_at_least(1, "decode", self, "beam_size", "max_length", "batch_size")
+        require_at_least(1, "decode", self, "beam_size", "candidates", "max_length", "batch_size")
         require(math.isfinite(self.length_penalty), "length_penalty must be a finite number")
         require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
         require(self.seed < 2**32, "seed must be under 2**32")
         require(self.min_length <= self.max_length, "min_length is above max_length")
         require(self.max_length <= MAX_REPLY_TOKENS, f"max_length is at most {MAX_REPLY_TOKENS}")
         require(self.beam_size <= MAX_BEAM_SIZE, f"beam_size is at most {MAX_BEAM_SIZE}")
+        drawn = self.candidates * self.max_length
+        require(drawn <= MAX_DRAWN, f"candidates times max_length is at most {MAX_DRAWN:,}")
         if self.temperature:
             require(self.beam_size == 1, "choose a beam_size or a temperature, not both")
         else:
-            require(not self.top_k and self.top_p == 1, "top_k and top_p need a temperature")
+            is_plain = _NO_SAMPLING.items() <= vars(self).items()
+            require(is_plain, "top_k, top_p and candidates need a temperature")
+
+    @property
+    def hypotheses(self) -> int:
+        return max(self.beam_size, self.candidates)
 
     @property
     def signature(self) -> str:
@@ -86,7 +99,13 @@ class DecodeSettings:
         return ",".join([method, *(f"{k}={v}" for k, v in vars(self).items() if v != defaults[k])])
 
     def but(self, **changes: Any) -> Self:
-        return _section(type(self), "decode", vars(self) | changes)
+        """Asking for one method puts the settings of any other aside."""
+        aside: Mapping[str, Any] = {}
+        if changes.get("temperature"):
+            aside = {"beam_size": 1}
+        elif "temperature" in changes or changes.get("beam_size", 1) != 1:
+            aside = _NO_SAMPLING
+        return _section(type(self), "decode", {**vars(self), **aside, **changes})
 
 
 @dataclass(frozen=True)

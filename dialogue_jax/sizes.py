@@ -1,4 +1,4 @@
-"""The options `small`, for a laptop, and `tiny`, for tests, with rates that learn in minutes."""
+"""The options `small`, for a laptop, `tuned`, the best found for one, and `tiny`, for tests."""
 
 from dialogue_jax.config import Changes
 
@@ -9,6 +9,18 @@ _TINY = {
     "train.max_shapes": 2,
     "train.warmup_steps": 100,
     "train.clip_norm": 1.0,
+}
+# Chosen on validation data, in the runs that docs/results.md lists.
+_TUNED = {
+    **_SMALL,
+    "data.vocab_size": 4000,
+    "data.history_turns": 3,
+    "model.layers": 1,
+    "model.dropout": 0.1,
+    "train.micro_batches": 2,
+    "train.max_shapes": 4,
+    "train.warmup_steps": 100,
+    "train.average": 0.1,
 }
 
 TRANSFORMER_SIZES: dict[str, Changes] = {
@@ -22,6 +34,17 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
         "train.batch_size": 32,
         "train.micro_batches": 2,
         **_SMALL,
+    },
+    "tuned": {
+        **_TUNED,
+        "data.document_tokens": 96,
+        "model.width": 192,
+        "model.heads": 4,
+        "model.inner": 512,
+        "model.norm_first": True,
+        "train.optimizer": "muon",
+        "train.learning_rate": 1.5e-2,
+        "train.batch_size": 32,
     },
     "tiny": {
         "model.width": 64,
@@ -41,6 +64,14 @@ RECURRENT_SIZES: dict[str, Changes] = {
         "model.dropout": 0.1,
         "train.learning_rate": 3e-3,
         **_SMALL,
+    },
+    "tuned": {
+        **_TUNED,
+        "topics.words": 30,
+        "model.width": 128,
+        "model.embedding": 128,
+        "model.tied": True,
+        "train.learning_rate": 1.2e-2,
     },
     "tiny": {
         "model.width": 48,

@@ -12,8 +12,9 @@ from dialogue_jax.settings import DecodeSettings
 from input_pipeline.conversation import SPLITS
 from input_pipeline.errors import require
 
-_CONFIG = "MODEL:CORPUS[,OPTION...], such as bctce:cmu_dog,small,copy, or your own .py file"
+_CONFIG = "MODEL:CORPUS[,OPTION...], such as bctce:cmu_dog,tuned,copy, or your own .py file"
 _WORKDIR = "the run folder, here or at gs://"
+_SIZES = ("paper", "small", "tuned", "tiny")
 _ANY_SETTING = "Any setting can be overridden, as in --config.train.epochs=2."
 _MOVED_DATA = "If the corpus has moved, say where with --config.data.source=PATH."
 
@@ -93,7 +94,7 @@ def _parser() -> Parser:
     )
     paper.option("paper", "bctce or hat")
     paper.option("--workdir", "a folder for the runs and the report", required=True)
-    paper.option("--size", "of the models", choices=("paper", "small", "tiny"), default="paper")
+    paper.option("--size", "of the models", choices=_SIZES, default="paper")
     paper.option("--corpora", "in place of the paper's; CORPUS=PATH for a local copy", nargs="+")
     paper.option("--rows", "only these, such as hred hat,no_topic", nargs="+")
     paper.option("--seeds", "train each row once for each", type=int, nargs="+")

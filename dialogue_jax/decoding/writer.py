@@ -10,7 +10,8 @@ from jaxtyping import Array, Int, PyTree
 from tqdm import tqdm
 
 from dialogue_jax import backend, devices
-from dialogue_jax.decoding.search import Dice, decode
+from dialogue_jax.decoding.sampling import Dice
+from dialogue_jax.decoding.search import decode
 from dialogue_jax.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import DecodeSettings

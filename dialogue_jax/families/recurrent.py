@@ -12,6 +12,7 @@ from dialogue_jax.layers.loops import scan
 from dialogue_jax.layers.packing import one_step, pack, pad
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.recurrent import GRU, Cell, Stack
+from dialogue_jax.layers.tied import TiedEmbed, TiedOutput
 from dialogue_jax.model import DialogueModel, Memory, State
 from input_pipeline.layout import Batch, Text
 
@@ -35,16 +36,22 @@ class RecurrentModel(DialogueModel):
     embedding: int = 256
     layers: int = 2
     dropout: float = 0.3
+    tied: bool = False  # words are scored by the table that embeds them
 
     cell: ClassVar[type[Cell]] = GRU
 
     def setup(self) -> None:
-        unit_normal = nn.initializers.normal(1.0)
-        self.embed = nn.Embed(self.vocab_size, self.embedding, embedding_init=unit_normal)
+        if self.tied:
+            self.embed = TiedEmbed(self.vocab_size, self.embedding)
+            self.vocab_out = TiedOutput(self.embed)
+        else:
+            unit_normal = nn.initializers.normal(1.0)
+            self.embed = nn.Embed(self.vocab_size, self.embedding, embedding_init=unit_normal)
+            self.vocab_out = Dense(self.vocab_size)
         self.drop = Dropout(self.dropout)
         self.bridge = Dense(self.layers * self.cell.parts * self.width)
         self.decoder = Stack(self.cell, self.width, self.layers, self.dropout)
-        self.vocab_hidden, self.vocab_out = Dense(self.width), Dense(self.vocab_size)
+        self.vocab_hidden = Dense(self.width)
 
     @nn.nowrap
     def initial_params(

@@ -29,9 +29,9 @@ class TransformerModel(DialogueModel):
     inner: int = 2048
     layers: int = 4
     dropout: float = 0.1
+    norm_first: bool = False
 
     learned_positions = False
-    norm_first = False
 
     @property
     def source_count(self) -> int:

@@ -42,13 +42,12 @@ class Prediction(NamedTuple):
 
     def log_probs(self) -> Float[Array, "tokens vocab"]:
         total = self._log_total()[:, None]
+        own = self.logits - total
         if self.pointer is None:
-            return self.logits - total
-        tokens = jnp.arange(len(self.logits))[:, None]
-        pointed = jnp.zeros_like(self.logits).at[tokens, self.pointer.ids]
-        return jnp.logaddexp(
-            self.logits - total, jnp.log(pointed.add(jnp.exp(self.pointer.logits - total)))
-        )
+            return own
+        chosen = jnp.arange(len(own))[:, None], self.pointer.ids  # a word may be there many times
+        pointed = jnp.zeros_like(own).at[chosen].add(jnp.exp(self.pointer.logits - total))
+        return own.at[chosen].set(jnp.logaddexp(own[chosen], jnp.log(pointed[chosen])))
 
     def _logit_of(self, ids: Int[Array, " tokens"]) -> Float[Array, " tokens"]:
         # A masked sum, because the gradient of a gather would be a scatter into a large array.

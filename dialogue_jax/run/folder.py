@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from dialogue_jax import registry
 from dialogue_jax.config import flatten
 from dialogue_jax.run.checkpoints import saved_steps
 from dialogue_jax.run.lock import locked
@@ -109,7 +110,11 @@ class RunFolder:
             storage.write_whole(self._topics, arrays.getvalue())
 
     def require_same_settings(self, settings: Settings) -> None:
-        changes = differences(fixed_settings(self.settings()), fixed_settings(settings))
+        old, new = (
+            fixed_settings(dataclasses.replace(x, model=registry.with_defaults(x.model)))
+            for x in (self.settings(), settings)
+        )
+        changes = differences(old, new)
         self.require_same(not changes, changes)
 
     def require_same(self, condition: bool, difference: str) -> None:

@@ -59,10 +59,10 @@ class Engine:
         own = self._responder.settings.decode
         temperature = own.temperature if request.temperature is None else request.temperature
         if not temperature:
-            return {"temperature": 0.0, "top_k": 0, "top_p": 1.0}
+            return {"temperature": 0.0}
         top_p = own.top_p if request.top_p is None else max(request.top_p, _NARROWEST_NUCLEUS)
         seed = secrets.randbits(32) if request.seed is None else request.seed % 2**32
-        return {"temperature": temperature, "top_p": top_p, "seed": seed, "beam_size": 1}
+        return {"temperature": temperature, "top_p": top_p, "seed": seed}
 
     def _completion(self, request: ChatRequest, reply: np.ndarray, read: int) -> Completion:
         pieces = reply[(reply != PAD) & (reply != EOS)]

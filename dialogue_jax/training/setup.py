@@ -86,7 +86,8 @@ def training_plan(
 def _inheriting(settings: Settings, parent: RunFolder) -> Settings:
     """A model that has only seen lower case goes on seeing it."""
     theirs = parent.settings()
-    old, new = (flatten({"model": x.model | {"dropout": 0}}) for x in (theirs, settings))
+    models = (registry.with_defaults(x.model) | {"dropout": 0} for x in (theirs, settings))
+    old, new = (flatten({"model": model}) for model in models)
     require(old == new, f"{parent.path} holds another kind of model ({differences(old, new)})")
     lower = settings.data.lower or theirs.data.lower_case
     return replace(settings, data=replace(settings.data, lower=lower))

@@ -15,12 +15,22 @@ from dialogue_jax.devices import DEVICES, SPLIT, WHOLE
 from dialogue_jax.layers.random import cheap_key
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import TrainSettings
+from dialogue_jax.training.optimizers import optimizer_of
 from input_pipeline.layout import Batch
 
 
 class TrainState(NamedTuple):
-    params: PyTree
+    params: PyTree  # those that are validated, and that reply
     optimizer: optax.OptState
+    newest: PyTree = None  # those that the optimiser moves, if `params` is their average
+
+    @property
+    def trained(self) -> PyTree:
+        return self.params if self.newest is None else self.newest
+
+    def trees(self) -> dict[str, PyTree]:
+        """For a checkpoint."""
+        return {name: tree for name, tree in self._asdict().items() if tree is not None}
 
 
 class Sums(NamedTuple):
@@ -37,19 +47,12 @@ class Report(NamedTuple):
     gradient_norm: Float[Array, ""]  # before clipping
 
 
-def optimizer_of(settings: TrainSettings) -> optax.GradientTransformation:
-    """Without the learning rate, which the loop sets."""
-    clip = [optax.clip_by_global_norm(settings.clip_norm)] if settings.clip_norm else []
-    return optax.chain(
-        *clip, optax.add_decayed_weights(settings.weight_decay), optax.scale_by_adam()
-    )
-
-
 class TrainStep:
     """Compiled in parts, so that a micro-batch's shape does not multiply with its neighbours'."""
 
     def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
         self._model, self._seed, self._optimizer = model, settings.seed, optimizer_of(settings)
+        self._average = settings.average
         self.weights = partial(backend.cast_kernels, dtype=dtype)
         on_each_device = devices.PARALLEL[settings.parallel]
         self.zeros = on_each_device(_zeros, (WHOLE,), SPLIT)
@@ -57,13 +60,15 @@ class TrainStep:
             self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE, WHOLE), SPLIT, donate_argnums=0
         )
         self.update = on_each_device(
-            self._apply_gradient, (WHOLE, SPLIT, WHOLE), WHOLE, donate_argnums=0
+            self._apply_gradient, (WHOLE, SPLIT, WHOLE, WHOLE), WHOLE, donate_argnums=0
         )
 
     def initial_state(self, example: Batch, unigram: np.ndarray | None = None) -> TrainState:
         def initialize(example: Batch, unigram: Float[Array, " vocab"] | None) -> TrainState:
             params = self._model.initial_params(cheap_key(self._seed), example, unigram)
-            return TrainState(params, self._optimizer.init(params))
+            return TrainState(
+                params, self._optimizer.init(params), params if self._average else None
+            )
 
         return jax.jit(initialize, out_shardings=devices.replicated())(example, unigram)
 
@@ -76,7 +81,8 @@ class TrainStep:
     def __call__(
         self, state: TrainState, batches: Sequence[Batch], step: int, rate: float
     ) -> tuple[TrainState, Report]:
-        return self.update(state, self.sums(state.params, batches, step), np.float32(rate))
+        sums = self.sums(state.trained, batches, step)
+        return self.update(state, sums, np.int32(step), np.float32(rate))
 
     def _add_micro_batch(
         self, sums: Sums, weights: PyTree, batch: Batch, step: Int[Array, ""], part: Int[Array, ""]
@@ -93,14 +99,18 @@ class TrainStep:
         return jax.tree.map(jnp.add, sums, Sums(gradient, loss, batch.reply.real.sum()))
 
     def _apply_gradient(
-        self, state: TrainState, sums: Sums, rate: Float[Array, ""]
+        self, state: TrainState, sums: Sums, step: Int[Array, ""], rate: Float[Array, ""]
     ) -> tuple[TrainState, Report]:
         # Summed over the devices before dividing, so that every token weighs the same.
         gradient, loss, tokens = jax.tree.map(lambda x: jax.lax.psum(x[0], DEVICES), sums)
         gradient = jax.tree.map(lambda x: x / tokens, gradient)
-        direction, optimizer = self._optimizer.update(gradient, state.optimizer, state.params)
-        params = jax.tree.map(lambda x, d: x - rate * d, state.params, direction)
-        return TrainState(params, optimizer), Report(loss, tokens, optax.tree.norm(gradient))
+        direction, optimizer = self._optimizer.update(gradient, state.optimizer, state.trained)
+        moved = jax.tree.map(lambda x, d: x - rate * d, state.trained, direction)
+        report = Report(loss, tokens, optax.tree.norm(gradient))
+        if not self._average:
+            return TrainState(moved, optimizer), report
+        average = optax.incremental_update(moved, state.params, 1 / (1 + self._average * step))
+        return TrainState(average, optimizer, moved), report
 
 
 def _zeros(params: PyTree) -> Sums:

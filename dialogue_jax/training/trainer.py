@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -51,9 +52,10 @@ class Trainer:
             self.progress = Progress()
             if settings.init_from:
                 _, params = load_params(RunFolder(settings.init_from).checkpoints, "best")
-                self.state = self.state._replace(params=params)
+                newest = jax.tree.map(jnp.copy, params) if settings.train.average else None
+                self.state = self.state._replace(params=params, newest=newest)
         else:
-            like = jax.eval_shape(self._step.initial_state, example)._asdict()
+            like = jax.eval_shape(self._step.initial_state, example).trees()
             trees, progress = checkpoints.resume(like)
             self.state, self.progress = TrainState(**trees), Progress(**progress)
             logger.info("Resuming after step %d", self.progress.step)
@@ -92,7 +94,7 @@ class Trainer:
                 log.write(self._totals() | row | {"learning_rate": rate})
             if saving:
                 log.publish()
-                trees, record = self.state._asdict(), dataclasses.asdict(progress)
+                trees, record = self.state.trees(), dataclasses.asdict(progress)
                 self._checkpoints.save(progress.step, trees, record, row.get("valid_loss"))
             if stopping or finished:
                 break

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from dialogue_jax import backend, devices, get_config, registry
-from dialogue_jax.decoding.search import Dice, decode
+from dialogue_jax.decoding.sampling import Dice
+from dialogue_jax.decoding.search import decode
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings, TrainSettings
 from dialogue_jax.training.step import TrainStep
@@ -19,6 +20,7 @@ from tests import support
 
 PAPERS = [registry.find(registry.PAPERS, name) for name in registry.names(registry.PAPERS)]
 CASES = sorted({*registry.names(registry.MODELS), *(row for x in PAPERS for row in x.rows)})
+CASES += ["bctce,tuned,copy", "hat,tuned"]
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -109,9 +111,10 @@ def test_a_tiny_set_is_memorised(case, training):
         assert [reply[reply != PAD].tolist()] == support.sequences(examples, row, "reply")
 
 
+@pytest.mark.parametrize("size", ["", ",tuned"])
 @pytest.mark.parametrize("name", registry.names(registry.PRESETS))
-def test_a_preset_builds_at_the_papers_size_in_mixed_precision(name):
-    model = registry.build_model(get_config(f"{name}:demo").model.to_dict(), 8000)
+def test_a_preset_builds_in_mixed_precision(name, size):
+    model = registry.build_model(get_config(f"{name}:demo{size}").model.to_dict(), 8000)
     batch = support.one_batch(model, support.random_examples())
 
     def train_and_sample(key, batch):

@@ -1,6 +1,7 @@
 """The search, on a toy model whose next token depends on all of the prefix."""
 
 import itertools
+from collections import Counter
 from functools import cache
 
 import jax
@@ -11,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
-from dialogue_jax.decoding import filters
-from dialogue_jax.decoding.search import Dice, search
+from dialogue_jax.decoding import consensus, filters
+from dialogue_jax.decoding.sampling import Dice, sample
+from dialogue_jax.decoding.search import search
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings
+from input_pipeline.errors import InputError
 from input_pipeline.tokenizer import BOS, EOS, PAD
 from tests import support
 
@@ -38,7 +41,7 @@ def searcher(rows, **options):
         def step(state, previous, _):
             return table[follow(state, previous)], follow(state, previous)
 
-        start, dice = jnp.zeros((rows, settings.beam_size), int), Dice.of(settings)
+        start, dice = jnp.zeros((rows, settings.hypotheses), int), Dice.of(settings)
         return search(step, start, jnp.arange(rows), settings, dice._replace(seed=seed))
 
     return jax.jit(run)
@@ -120,12 +123,66 @@ def test_samples_follow_the_distribution(options, expected):
     assert (shares == 0).tolist() == [share == 0 for share in expected]
 
 
+def test_samples_follow_the_distribution_over_a_vocabulary_of_several_blocks():
+    probs = np.zeros(200)
+    probs[[0, 63, 64, 70, 199]] = 0.1, 0.2, 0.05, 0.25, 0.4  # and none in the third block
+    settings, log_probs = DecodeSettings(temperature=1.0), jnp.log(np.tile(probs, (100, 80, 1)))
+    tokens = sample(log_probs, jnp.arange(100), 0, settings, Dice.of(settings))
+    shares = np.bincount(tokens.ravel()) / tokens.size
+    np.testing.assert_allclose(shares, probs, atol=0.02)
+    np.testing.assert_array_equal(shares > 0, probs > 0)
+
+
+def plain_likeness(ours, theirs):
+    def f_score(n):
+        a, b = (Counter(x[i : i + n] for i in range(len(x) - n + 1)) for x in (ours, theirs))
+        weight = consensus.RECALL_WEIGHT
+        return (a & b).total() / max((1 - weight) * a.total() + weight * b.total(), 1)
+
+    return np.mean([f_score(n) for n in range(1, consensus.ORDERS + 1)])
+
+
+@given(seeds)
+def test_the_best_sample_has_ended_and_agrees_most_with_the_others(seed):
+    table = toy(seed)
+    (drawn,), found = decode(table, seed=seed, temperature=1.5, candidates=8, max_length=7)
+    texts = [tuple(token for token in reply if token != EOS) for reply in drawn]
+    agreement = [
+        np.mean([plain_likeness(ours, theirs) for theirs in texts[:n] + texts[n + 1 :]])
+        for n, ours in enumerate(texts)
+    ]
+    assert (np.diff(np.add(agreement, [EOS in reply for reply in drawn])) < 1e-5).all()
+    np.testing.assert_allclose(found.log_prob[0], [log_prob(table, r) for r in drawn], atol=1e-4)
+
+
+def test_asking_for_one_method_puts_another_aside():
+    own = DecodeSettings(temperature=0.8, top_k=9, candidates=8, min_length=3)
+    assert own.but(beam_size=5) == DecodeSettings(beam_size=5, min_length=3)
+    assert own.but(temperature=0) == DecodeSettings(min_length=3)
+    assert own.but(temperature=1.0).candidates == own.but(beam_size=1).candidates == 8
+    assert DecodeSettings(beam_size=5).but(temperature=1.0) == DecodeSettings(temperature=1.0)
+    with pytest.raises(InputError, match="not both"):
+        own.but(beam_size=5, temperature=1.0)
+    with pytest.raises(InputError, match="need a temperature"):
+        DecodeSettings(candidates=2)
+    with pytest.raises(InputError, match="at most 16,384"):
+        own.but(candidates=1000)
+
+
 @given(seeds, st.floats(0.05, 0.99))
 def test_top_p_equals_sorting(seed, p):
     probs = np.random.default_rng(seed).dirichlet(np.ones(50))
     order = np.argsort(-probs)
     kept = np.isfinite(jax.jit(filters.top_p)(np.log(probs), p))
     assert set(np.flatnonzero(kept)) == set(order[: np.searchsorted(probs[order].cumsum(), p) + 1])
+
+
+def test_each_turn_of_a_chat_has_noise_of_its_own():
+    model, examples = support.small_model("hred"), support.random_examples(4)
+    params = support.random_params(model, support.one_batch(model, examples))
+    write = Writer(model, params, DecodeSettings(temperature=1e6, min_length=6, max_length=6))
+    first, second, again = (write(examples[[n]]).tolist() for n in (1, 2, 1))
+    assert first == again != second
 
 
 @pytest.mark.parametrize(("name", "options"), [("bctce", ",copy"), ("hat", "")])

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from dialogue_jax.run.checkpoints import Checkpoints, load_params
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.settings import TrainSettings
 from dialogue_jax.training.log import TrainLog
+from dialogue_jax.training.optimizers import optimizer_of
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.setup import prepare_job
 from dialogue_jax.training.step import TrainStep
@@ -31,6 +33,8 @@ SETTINGS = {
     "train.checkpoint_every": 7,
     "train.validate_every": 5,
     "train.patience": 1,
+    "train.optimizer": "muon",  # these two have the most state to save and restore
+    "train.average": 0.1,
 }
 
 
@@ -215,6 +219,35 @@ def test_micro_batches_weigh_every_token_the_same():
     plain = jax.jit(jax.grad(lambda p: -model.apply({"params": p}, batch).sum()))(params)
     assert sums.tokens.sum() == batch.reply.real.sum()
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a[0], b, atol=1e-4), sums.gradient, plain)
+
+
+def test_the_average_weighs_late_steps_most_and_leaves_training_as_it_was():
+    model, examples = support.small_model("hred"), support.random_examples()
+    batch = support.one_batch(model, examples)
+
+    def states(average):
+        step = TrainStep(model, TrainSettings(average=average), jnp.float32)
+        state = step.initial_state(batch)
+        for number in range(4):
+            state, _ = step(state, [batch], number, 1e-2)
+            yield jax.tree.map(np.array, state)
+
+    plain, (*_, last) = [state.params for state in states(0.0)], states(0.5)
+    expected = jax.tree.map(lambda *x: np.average(x, axis=0, weights=[1, 2, 3, 4]), *plain)
+    close = partial(np.testing.assert_allclose, atol=1e-5)
+    jax.tree.map(close, (last.params, last.newest), (expected, plain[-1]))
+
+
+def test_muon_evens_out_the_hidden_matrices_alone():
+    gradient = np.diag(np.float32([8, 4, 2, 1])) + 0.01
+    layers = {"hidden": "kernel", "vocab_out": "kernel", "embed": "embedding"}
+    gradients = {layer: {name: gradient} for layer, name in layers.items()}
+    optimizer = optimizer_of(TrainSettings(optimizer="muon"))
+    direction, _ = optimizer.update(gradients, optimizer.init(gradients), gradients)
+    np.testing.assert_allclose(direction["hidden"]["kernel"], 0.4 * np.eye(4), atol=0.15)
+    for layer in ("vocab_out", "embed"):  # Adam's first step goes by the sign alone
+        step = direction[layer][layers[layer]]
+        np.testing.assert_allclose(step / abs(step).max(), 1, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["bctce", "hat"])

@@ -1,0 +1,63 @@
+"""Draws the next token at random."""
+
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from dialogue_jax.decoding import filters
+from dialogue_jax.layers.packing import pad
+from dialogue_jax.settings import DecodeSettings
+from input_pipeline.layout import Text
+
+_BLOCK = 64
+
+
+class Dice(NamedTuple):
+    """The settings of sampling that can change with no new compilation."""
+
+    seed: Any
+    temperature: Any
+    top_p: Any
+
+    @classmethod
+    def of(cls, settings: DecodeSettings) -> Self:
+        temperature = np.clip(settings.temperature, 1e-30, 1e30)  # within the range of float32
+        return cls(np.uint32(settings.seed), np.float32(temperature), np.float32(settings.top_p))
+
+    def shaken_by(self, text: Text) -> Self:
+        """With a seed for each row. The same noise at every turn of a chat would repeat words."""
+        ids = pad(text.ids, text).reshape(len(text.grid), -1)
+        return self._replace(seed=self.seed + ids.sum(1, jnp.uint32))
+
+
+def sample(
+    log_probs: Float[Array, "rows samples vocab"],
+    examples: Int[Array, " rows"],
+    position: Int[Array, ""],
+    settings: DecodeSettings,
+    dice: Dice,
+) -> Int[Array, "rows samples"]:
+    """The noise goes by the example, whatever its batch."""
+    logits = (log_probs - log_probs.max(-1, keepdims=True)) / dice.temperature
+    if settings.top_k:
+        logits = filters.top_k(logits, settings.top_k)
+    if settings.top_p < 1:
+        logits = filters.top_p(logits, dice.top_p)
+
+    def key_of(seed: Array, example: Array) -> PRNGKeyArray:
+        return reduce(jax.random.fold_in, (position, example), jax.random.key(seed))
+
+    return jax.vmap(_draw)(jax.vmap(key_of)(*jnp.broadcast_arrays(dice.seed, examples)), logits)
+
+
+def _draw(key: PRNGKeyArray, logits: Float[Array, "samples vocab"]) -> Int[Array, " samples"]:
+    """A block of tokens, then one in it. Noise for every token would cost more than the model."""
+    samples, vocab = logits.shape
+    padded = jnp.pad(logits, ((0, 0), (0, -vocab % _BLOCK)), constant_values=-jnp.inf)
+    blocks, (first, second) = padded.reshape(samples, -1, _BLOCK), jax.random.split(key)
+    block = jax.random.categorical(first, jnp.log(jnp.exp(blocks).sum(-1)))
+    return block * _BLOCK + jax.random.categorical(second, blocks[jnp.arange(samples), block])

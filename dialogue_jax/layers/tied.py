@@ -1,0 +1,24 @@
+"""One table of words for a recurrent model's input and output (Press and Wolf 2017)."""
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float, Int
+
+from dialogue_jax.layers.basic import Dense
+
+
+class TiedEmbed(nn.Embed):
+    """Its rows start at unit length, to give scores. As inputs they are scaled to unit variance."""
+
+    def __call__(self, inputs: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
+        return super().__call__(inputs) * self.features**0.5
+
+
+class TiedOutput(nn.Module):
+    embed: TiedEmbed
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens vocab"]:
+        x = Dense(self.embed.features, use_bias=False, name="narrow")(x)
+        logits = jnp.einsum("tw,vw->tv", x, self.embed.embedding.astype(x.dtype))
+        return logits + self.param("bias", nn.initializers.zeros, self.embed.num_embeddings)
