@@ -3,6 +3,7 @@
 import math
 import time
 from statistics import median_high
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import PyTree
 
-from dialogue_jax.training.step import TrainStep
+from dialogue_jax.model import DialogueModel
 from input_pipeline.layout import Batch
 
 
@@ -37,9 +38,12 @@ def flops(function: jax.stages.Wrapped, *arguments: object, iterations: int = 1)
     return count(dce_jaxpr(whole, used_outputs=True)[0])
 
 
-def training_flops(step: TrainStep, params: PyTree, batches: list[Batch]) -> float:
-    sums, weights = step.zeros.eval_shape(params), jax.eval_shape(step.weights, params)
-    return sum(flops(step.accumulate, sums, weights, batch, 0, 0) for batch in batches)
+def training_flops(model: DialogueModel, params: PyTree, batches: list[Batch]) -> float:
+    def loss(params: PyTree, batch: Batch) -> Any:
+        return model.apply({"params": params}, batch, 0, method="loss")
+
+    gradient = jax.jit(jax.value_and_grad(loss))
+    return sum(flops(gradient, params, batch) for batch in batches)
 
 
 def matrix_rate(dtype: jnp.dtype) -> float:

@@ -72,8 +72,9 @@ def even_sample(plan: Plan, count: int, cost) -> list[int]:
 
 
 class Training:
-    def __init__(self, step: TrainStep, state, plan: Plan, steps: list[int]) -> None:
-        self.step, self.state, self.plan, self.steps = step, state, plan, steps
+    def __init__(self, model, step: TrainStep, state, plan: Plan, count: int) -> None:
+        self.model, self.step, self.state, self.plan = model, step, state, plan
+        self.steps = even_sample(plan, count, model.cost)
 
     def __call__(self) -> dict:
         waited, previous = 0.0, None
@@ -92,7 +93,7 @@ class Training:
         batches = [batch for number in self.steps for batch in self.plan.lay_out(number)]
         texts = [getattr(x, name) for x in batches for name in self.plan.shapes[0].rooms]
         real, packed = np.sum([(text.real.sum(), text.ids.size) for text in texts], axis=0)
-        count = training_flops(self.step, self.state.params, batches)
+        count = training_flops(self.model, self.state.params, batches)
         return {"flops": count, "padding": 1 - real / packed}
 
 
@@ -163,7 +164,7 @@ def main() -> None:
     lengths = {"min_length": NEW_TOKENS, "max_length": NEW_TOKENS, "batch_size": args.batch}
     if args.task == "train":
         plan = training_plan(examples, model, settings.train, devices.at_hand())
-        job = Training(step, state, plan, even_sample(plan, args.steps, model.cost))
+        job = Training(model, step, state, plan, args.steps)
     else:
         writing = model, step.weights(state.params), settings.decode.but(**lengths)
         if args.batch == 1:

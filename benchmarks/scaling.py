@@ -5,6 +5,7 @@ Usage: python -m benchmarks.scaling CONFIG [SOURCE]
 
 import math
 import sys
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +31,8 @@ def main(config: str, source: str = "") -> None:
     plan = training_plan(corpus.examples("train", encoder), model, settings.train, ONE_DEVICE)
     step = TrainStep(model, settings.train, jnp.float32)
     params = jax.eval_shape(step.initial_state, plan.lay_out(0)[0]).params
-    counts = [training_flops(step, params, plan.lay_out(n)) for n in range(_SAMPLED_STEPS)]
+    with mock.patch.object(jax, "default_backend", lambda: "tpu"):  # the layers' choice of form
+        counts = [training_flops(model, params, plan.lay_out(n)) for n in range(_SAMPLED_STEPS)]
     work, gradient = sum(counts) / len(counts), 4 * sum(x.size for x in jax.tree.leaves(params))
     print(f"{work / 1e9:.0f} GFLOP a step on each chip, and a gradient of {gradient / 1e6:.0f} MB")
     computing = work / (SHARE_OF_PEAK * PEAK)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from dialogue_jax import registry
-from dialogue_jax.settings import Settings
+from dialogue_jax.settings import Settings, with_one_method
 from input_pipeline.errors import InputError, require, require_known
 
 Changes = Mapping[str, Any]  # by dotted path, as "train.epochs"
@@ -34,15 +34,15 @@ def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict
 def preset(model: str, argument: str, base: Changes, options: Mapping[str, Changes]) -> ConfigDict:
     """A model's defaults, changed by `base` and then by each option in `CORPUS[,OPTION...]`."""
     corpus, *chosen = (word.strip() for word in argument.split(","))
-    section = registry.with_defaults({"name": model})
+    section = {"name": model} | registry.model_defaults(model)
     config = ConfigDict(dataclasses.asdict(Settings(section))).lock()
     pinned = corpus == "personachat" and not registry.build_model(section, 1).reads_documents
     override(config, {"data.corpus": corpus, "data.document_as_turn": pinned, **base})
-    if corpus == "demo":
-        config.data.document_tokens = _DEMO_DOCUMENT_TOKENS
     for option in chosen:
         require_known("option", option, options)
         override(config, options[option])
+    if corpus == "demo":
+        config.data.document_tokens = _DEMO_DOCUMENT_TOKENS
     return config
 
 
@@ -60,6 +60,8 @@ def override(config: ConfigDict, changes: Changes) -> ConfigDict:
             )
         except (ValueError, SyntaxError, TypeError):
             raise InputError(f"{path} must be {kind.__name__}, not {changes[path]!r}") from None
+    asked = {name: value for name, value in config.decode.items() if f"decode.{name}" in changes}
+    config.decode.update(with_one_method(asked))
     return config
 
 

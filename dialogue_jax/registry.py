@@ -33,7 +33,8 @@ def model_defaults(name: str) -> dict[str, Any]:
 
 def with_defaults(section: Mapping[str, Any]) -> dict[str, Any]:
     """A `model` section, with any field that its class has gained since it was written."""
-    return model_defaults(section["name"]) | dict(section)
+    is_installed = section["name"] in names(MODELS)  # a run can be reported on without its model
+    return (model_defaults(section["name"]) if is_installed else {}) | dict(section)
 
 
 def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":

@@ -91,18 +91,12 @@ def load(
     """The model in a run folder. `overrides` may change decoding, precision and where data lies."""
     backend.set_up()
     run = RunFolder(workdir)
-    settings = _changed(run.settings(), overrides or {})
+    config = override(ConfigDict(dataclasses.asdict(run.settings())), overrides or {})
+    for path in overrides or {}:
+        require(path.startswith(_OPEN_TO_CHANGE), f"{path} was fixed by training")
+    settings = settings_of(config)
     encoder = run.encoder(settings)
     model = registry.build_model(settings.model, len(encoder.tokenizer))
     step, params = load_params(run.checkpoints, checkpoint)
     weights = backend.cast_kernels(params, backend.compute_dtype(settings.precision))
     return Responder(settings, encoder, model, weights, step)
-
-
-def _changed(settings: Settings, overrides: Changes) -> Settings:
-    config = override(ConfigDict(dataclasses.asdict(settings)), overrides)
-    for path in overrides:
-        require(path.startswith(_OPEN_TO_CHANGE), f"{path} was fixed by training")
-    asked = {name: value for name, value in config.decode.items() if f"decode.{name}" in overrides}
-    config.decode.update(vars(settings.decode.but(**asked)))
-    return settings_of(config)

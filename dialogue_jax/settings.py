@@ -99,13 +99,14 @@ class DecodeSettings:
         return ",".join([method, *(f"{k}={v}" for k, v in vars(self).items() if v != defaults[k])])
 
     def but(self, **changes: Any) -> Self:
-        """Asking for one method puts the settings of any other aside."""
-        aside: Mapping[str, Any] = {}
-        if changes.get("temperature"):
-            aside = {"beam_size": 1}
-        elif "temperature" in changes or changes.get("beam_size", 1) != 1:
-            aside = _NO_SAMPLING
-        return _section(type(self), "decode", {**vars(self), **aside, **changes})
+        return _section(type(self), "decode", vars(self) | with_one_method(changes))
+
+
+def with_one_method(changes: dict[str, Any]) -> dict[str, Any]:
+    """Changes to decoding that ask for a beam or a temperature put the other method aside."""
+    if changes.get("temperature"):
+        return {"beam_size": 1} | changes
+    return _NO_SAMPLING | changes if changes.keys() & {"temperature", "beam_size"} else changes
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,17 @@ _TUNED = {
     **_SMALL,
     "data.vocab_size": 4000,
     "data.history_turns": 3,
+    "data.document_tokens": 96,
     "model.layers": 1,
     "model.dropout": 0.1,
     "train.micro_batches": 2,
     "train.max_shapes": 4,
     "train.warmup_steps": 100,
     "train.average": 0.1,
+    "decode.temperature": 0.7,
+    "decode.candidates": 12,
+    "decode.max_length": 40,
+    "decode.batch_size": 16,
 }
 
 TRANSFORMER_SIZES: dict[str, Changes] = {
@@ -37,7 +42,6 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
     },
     "tuned": {
         **_TUNED,
-        "data.document_tokens": 96,
         "model.width": 192,
         "model.heads": 4,
         "model.inner": 512,

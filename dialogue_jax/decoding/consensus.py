@@ -25,11 +25,13 @@ def likeness(tokens: Int[Array, "samples steps"]) -> Float[Array, "samples sampl
     is_text = (tokens != PAD) & (tokens != EOS)
     # By our sample, their sample, our position and their position.
     same = (tokens[:, None, :, None] == tokens[None, :, None]) & is_text[:, None, :, None]
-    scores = []
+    scores, totals = [], []
     for _ in range(min(ORDERS, tokens.shape[1])):
         use = jnp.tril(jnp.einsum("ssij->sij", same)).sum(-1)[:, None]  # 2 for a first repeat
         matches = ((use > 0) & (use <= same.sum(-1))).sum(-1)
         ours = (use > 0).sum(-1)
         scores.append(matches / ((1 - RECALL_WEIGHT) * ours + RECALL_WEIGHT * ours.T).clip(1))
+        totals.append(ours + ours.T)
         same = same[..., :-1, :-1] & same[..., 1:, 1:]
-    return jnp.stack(scores).mean(0)
+    # Over the orders that either has, or two "No"s would be only a quarter alike.
+    return jnp.stack(scores).sum(0) / jnp.count_nonzero(jnp.stack(totals), axis=0).clip(1)

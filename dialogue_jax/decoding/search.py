@@ -45,7 +45,8 @@ def decode(
         return prediction.log_probs().reshape(*previous.shape, -1), state
 
     state = apply(memory, settings.hypotheses, settings.max_length, method="initial_state")
-    dice = dice.shaken_by(getattr(batch, channels_in(model.reads)[0]))
+    for channel in channels_in(model.reads):
+        dice = dice.shaken_by(getattr(batch, channel))
     return search(step, state, batch.examples, settings, dice, blanks)
 
 

@@ -42,8 +42,8 @@ class RecurrentModel(DialogueModel):
 
     def setup(self) -> None:
         if self.tied:
-            self.embed = TiedEmbed(self.vocab_size, self.embedding)
-            self.vocab_out = TiedOutput(self.embed)
+            self.embed: nn.Embed = TiedEmbed(self.vocab_size, self.embedding)
+            self.vocab_out: Dense | TiedOutput = TiedOutput(self.embed)
         else:
             unit_normal = nn.initializers.normal(1.0)
             self.embed = nn.Embed(self.vocab_size, self.embedding, embedding_init=unit_normal)

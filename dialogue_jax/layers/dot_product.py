@@ -49,8 +49,7 @@ def attend_to_self(
     cuts = [math.ceil(share * length) for share in _CUTS]
 
     def up_to(cut: int, row: tuple[Array, ...]) -> Array:
-        *parts, visible = row
-        heads = plain_attend(*(x[:, :cut] for x in parts), visible[:, :cut])
+        heads = plain_attend(*(x[:, :cut] for x in row))
         return jnp.pad(heads, ((0, 0), (0, length - cut), (0, 0)))
 
     def one_row(row: tuple[Array, ...]) -> Array:

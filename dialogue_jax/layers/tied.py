@@ -15,7 +15,7 @@ class TiedEmbed(nn.Embed):
 
 
 class TiedOutput(nn.Module):
-    embed: TiedEmbed
+    embed: nn.Embed
 
     @nn.compact
     def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens vocab"]:

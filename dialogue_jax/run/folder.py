@@ -110,11 +110,7 @@ class RunFolder:
             storage.write_whole(self._topics, arrays.getvalue())
 
     def require_same_settings(self, settings: Settings) -> None:
-        old, new = (
-            fixed_settings(dataclasses.replace(x, model=registry.with_defaults(x.model)))
-            for x in (self.settings(), settings)
-        )
-        changes = differences(old, new)
+        changes = differences(fixed_settings(self.settings()), fixed_settings(settings))
         self.require_same(not changes, changes)
 
     def require_same(self, condition: bool, difference: str) -> None:
@@ -135,7 +131,7 @@ class RunFolder:
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:
     """Those that cannot change in the course of a run, by path."""
-    flat = flatten(dataclasses.asdict(settings))
+    flat = flatten(dataclasses.asdict(settings) | {"model": registry.with_defaults(settings.model)})
     return {path: value for path, value in flat.items() if not path.startswith(_HARMLESS)}
 
 

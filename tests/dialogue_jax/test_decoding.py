@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
+from dialogue_jax.config import get_config, settings_of
 from dialogue_jax.decoding import consensus, filters
 from dialogue_jax.decoding.sampling import Dice, sample
 from dialogue_jax.decoding.search import search
@@ -139,7 +140,13 @@ def plain_likeness(ours, theirs):
         weight = consensus.RECALL_WEIGHT
         return (a & b).total() / max((1 - weight) * a.total() + weight * b.total(), 1)
 
-    return np.mean([f_score(n) for n in range(1, consensus.ORDERS + 1)])
+    orders = min(max(len(ours), len(theirs), 1), consensus.ORDERS)
+    return np.mean([f_score(n + 1) for n in range(orders)])
+
+
+def test_a_short_answer_that_most_samples_give_is_the_consensus():
+    drawn = [[4, 5, 6, 4, EOS]] * 5 + [[5, EOS, PAD, PAD, PAD]] * 7
+    assert consensus.by_consensus(jnp.array([drawn]))[0, 0] >= 5
 
 
 @given(seeds)
@@ -158,8 +165,11 @@ def test_the_best_sample_has_ended_and_agrees_most_with_the_others(seed):
 def test_asking_for_one_method_puts_another_aside():
     own = DecodeSettings(temperature=0.8, top_k=9, candidates=8, min_length=3)
     assert own.but(beam_size=5) == DecodeSettings(beam_size=5, min_length=3)
-    assert own.but(temperature=0) == DecodeSettings(min_length=3)
-    assert own.but(temperature=1.0).candidates == own.but(beam_size=1).candidates == 8
+    assert own.but(temperature=0) == own.but(beam_size=1) == DecodeSettings(min_length=3)
+    assert own.but(temperature=1.0).candidates == 8
+    assert (
+        settings_of(get_config("hat:demo,tuned", {"decode.beam_size": "5"})).decode.beam_size == 5
+    )
     assert DecodeSettings(beam_size=5).but(temperature=1.0) == DecodeSettings(temperature=1.0)
     with pytest.raises(InputError, match="not both"):
         own.but(beam_size=5, temperature=1.0)
