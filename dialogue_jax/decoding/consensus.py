@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from input_pipeline.tokenizer import EOS, PAD
 
 ORDERS = 4
-RECALL_WEIGHT = 0.8  # F2. With less, the chosen replies are much shorter than people's.
+RECALL_WEIGHT = 0.9  # F3. With less, the chosen replies are much shorter than people's.
 
 
 def by_consensus(tokens: Int[Array, "rows samples steps"]) -> Int[Array, "rows samples"]:
