@@ -11,8 +11,6 @@ MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
 _LARGE = 128 * 128  # weights for each head
 _CUTS = (0.55, 0.75, 1)  # of the padded length
 
-_recomputed = partial(jax.checkpoint, prevent_cse=False)
-
 
 def scores(
     queries: Float[Array, "rows heads queries depth"],
@@ -33,9 +31,11 @@ def attend(
     """A CPU takes long sequences a row at a time, so that the weights stay in its cache."""
     if not _by_row(queries.shape[2], keys.shape[2]):
         return plain_attend(queries, keys, values, mask)
-    return jax.lax.map(_recomputed(lambda row: plain_attend(*row)), (queries, keys, values, mask))
+    one_row = jax.checkpoint(lambda row: plain_attend(*row), prevent_cse=False)
+    return jax.lax.map(one_row, (queries, keys, values, mask))
 
 
+@jax.custom_jvp
 def attend_to_self(
     queries: Float[Array, "rows heads length depth"],
     keys: Float[Array, "rows heads length depth"],
@@ -54,9 +54,15 @@ def attend_to_self(
 
     def one_row(row: tuple[Array, ...]) -> Array:
         too_short = sum(row[-1][:, cut:].any() for cut in cuts)
-        return jax.lax.switch(too_short, [_recomputed(partial(up_to, cut)) for cut in cuts], row)
+        return jax.lax.switch(too_short, [partial(up_to, cut) for cut in cuts], row)
 
-    return jax.lax.map(_recomputed(one_row), (queries, keys, values, mask))
+    return jax.lax.map(one_row, (queries, keys, values, mask))
+
+
+@attend_to_self.defjvp
+def _uncut_in_training(inputs: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Its shapes are tight already, and the cuts gain nothing there."""
+    return jax.jvp(partial(attend, mask=inputs[3]), inputs[:3], tangents[:3])
 
 
 def plain_attend(queries: Array, keys: Array, values: Array, mask: Array) -> Array:

@@ -108,10 +108,10 @@ def test_attention_that_skips_padding_equals_plain_attention():
     mask = np.arange(140) < np.array([0, 1, 77, 78, 105, 106, 140])[:, None, None]
 
     def results(attend):
-        def total(x):
-            return (jnp.sin(attend(*x, mask)) * mask[..., None]).sum()
+        def real(x):
+            return attend(*x, mask) * mask[..., None]
 
-        return jax.value_and_grad(total)(inputs)
+        return real(inputs), jax.grad(lambda x: jnp.sin(real(x)).sum())(inputs)
 
     assert_close(results(dot_product.attend_to_self), results(dot_product.plain_attend))
 
