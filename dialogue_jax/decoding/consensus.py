@@ -22,16 +22,22 @@ def by_consensus(tokens: Int[Array, "rows samples steps"]) -> Int[Array, "rows s
 
 def likeness(tokens: Int[Array, "samples steps"]) -> Float[Array, "samples samples"]:
     """Of each sample to each: the F-score of their n-grams of pieces, averaged over n."""
-    is_text = (tokens != PAD) & (tokens != EOS)
-    # By our sample, their sample, our position and their position.
-    same = (tokens[:, None, :, None] == tokens[None, :, None]) & is_text[:, None, :, None]
+    (samples, steps), is_text = tokens.shape, (tokens != PAD) & (tokens != EOS)
     scores, totals = [], []
-    for _ in range(min(ORDERS, tokens.shape[1])):
-        use = jnp.tril(jnp.einsum("ssij->sij", same)).sum(-1)[:, None]  # 2 for a first repeat
-        matches = ((use > 0) & (use <= same.sum(-1))).sum(-1)
-        ours = (use > 0).sum(-1)
-        scores.append(matches / ((1 - RECALL_WEIGHT) * ours + RECALL_WEIGHT * ours.T).clip(1))
+    grams = pieces = _numbered(tokens)
+    for n in range(min(ORDERS, steps)):
+        # A repeat counts as another n-gram, so that it matches only a repeat.
+        repeat = jnp.tril(grams[:, :, None] == grams[:, None], -1).sum(-1)
+        cells = jnp.arange(samples)[:, None], _numbered(grams * steps + repeat)
+        has = jnp.zeros((samples, tokens.size)).at[cells].add(is_text[:, n:])
+        ours = is_text[:, n:].sum(-1, keepdims=True)
+        scores.append(has @ has.T / ((1 - RECALL_WEIGHT) * ours + RECALL_WEIGHT * ours.T).clip(1))
         totals.append(ours + ours.T)
-        same = same[..., :-1, :-1] & same[..., 1:, 1:]
+        grams = _numbered(grams[:, :-1] * tokens.size + pieces[:, n + 1 :])
     # Over the orders that either has, or two "No"s would be only a quarter alike.
     return jnp.stack(scores).sum(0) / jnp.count_nonzero(jnp.stack(totals), axis=0).clip(1)
+
+
+def _numbered(x: Int[Array, "samples steps"]) -> Int[Array, "samples steps"]:
+    """Equal where `x` is, and below its size, so that a pair of these fits one integer."""
+    return jnp.searchsorted(x.ravel().sort(), x)

@@ -37,27 +37,29 @@ class Dice(NamedTuple):
 def sample(
     log_probs: Float[Array, "rows samples vocab"],
     examples: Int[Array, " rows"],
+    numbers: Int[Array, "rows samples"],
     position: Int[Array, ""],
     settings: DecodeSettings,
     dice: Dice,
 ) -> Int[Array, "rows samples"]:
-    """The noise goes by the example, whatever its batch."""
+    """The noise goes by the example and the sample's number, whatever else is in the batch."""
     logits = (log_probs - log_probs.max(-1, keepdims=True)) / dice.temperature
     if settings.top_k:
         logits = filters.top_k(logits, settings.top_k)
     if settings.top_p < 1:
         logits = filters.top_p(logits, dice.top_p)
 
-    def key_of(seed: Array, example: Array) -> PRNGKeyArray:
-        return reduce(jax.random.fold_in, (position, example), jax.random.key(seed))
+    def draw(seed: Array, example: Array, number: Array, logits: Array) -> Array:
+        key = reduce(jax.random.fold_in, (position, example, number), jax.random.key(seed))
+        return _draw(key, logits)
 
-    return jax.vmap(_draw)(jax.vmap(key_of)(*jnp.broadcast_arrays(dice.seed, examples)), logits)
+    seeds = jnp.broadcast_to(dice.seed, examples.shape)
+    return jax.vmap(jax.vmap(draw, (None, None, 0, 0)))(seeds, examples, numbers, logits)
 
 
-def _draw(key: PRNGKeyArray, logits: Float[Array, "samples vocab"]) -> Int[Array, " samples"]:
+def _draw(key: PRNGKeyArray, logits: Float[Array, " vocab"]) -> Int[Array, ""]:
     """A block of tokens, then one in it. Noise for every token would cost more than the model."""
-    samples, vocab = logits.shape
-    padded = jnp.pad(logits, ((0, 0), (0, -vocab % _BLOCK)), constant_values=-jnp.inf)
-    blocks, (first, second) = padded.reshape(samples, -1, _BLOCK), jax.random.split(key)
+    padded = jnp.pad(logits, (0, -len(logits) % _BLOCK), constant_values=-jnp.inf)
+    blocks, (first, second) = padded.reshape(-1, _BLOCK), jax.random.split(key)
     block = jax.random.categorical(first, jnp.log(jnp.exp(blocks).sum(-1)))
-    return block * _BLOCK + jax.random.categorical(second, blocks[jnp.arange(samples), block])
+    return block * _BLOCK + jax.random.categorical(second, blocks[block])

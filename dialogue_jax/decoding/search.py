@@ -19,6 +19,7 @@ from input_pipeline.tokenizer import BOS, EOS, PAD
 
 # (state, previous tokens, position) -> (log-probabilities [rows, hypotheses, vocab], state)
 Step = Callable[[PyTree, Array, Array], tuple[Array, PyTree]]
+_MANY_SAMPLES = 16  # with fewer, a second loop would not win back its compiling
 
 
 class Hypotheses(NamedTuple):
@@ -27,6 +28,9 @@ class Hypotheses(NamedTuple):
     tokens: Int[Array, "rows hypotheses steps"]  # PAD after EOS
     log_prob: Float[Array, "rows hypotheses"]
     finished: Bool[Array, "rows hypotheses"]
+
+
+Loop = tuple[Array, Hypotheses, PyTree]  # with the position and the model's state
 
 
 def decode(
@@ -64,14 +68,14 @@ def search(
     """
     shape = (len(examples), settings.hypotheses)
 
-    def advance(loop: tuple[Array, Hypotheses, PyTree]) -> tuple[Array, Hypotheses, PyTree]:
+    def advance(numbers: Int[Array, "rows hypotheses"], loop: Loop) -> Loop:
         position, beam, state = loop
         previous = jnp.where(position == 0, BOS, beam.tokens[:, :, position - 1])
         log_probs, state = step(state, previous, position)
         log_probs = _allowed(log_probs, beam, position, settings, blanks)
         totals = beam.log_prob[..., None] + log_probs
         if settings.temperature:
-            token = sample(log_probs, examples, position, settings, dice)
+            token = sample(log_probs, examples, numbers, position, settings, dice)
             log_prob = jnp.take_along_axis(totals, token[..., None], -1)[..., 0]
         else:
             lengths = (beam.tokens != PAD).sum(-1) + ~beam.finished
@@ -83,16 +87,27 @@ def search(
         tokens = beam.tokens.at[:, :, position].set(token)
         return position + 1, Hypotheses(tokens, log_prob, finished), state
 
+    def run(loop: Loop, numbers: Int[Array, "rows hypotheses"], leaving: int) -> Loop:
+        """Until no row has more than `leaving` unfinished."""
+        return jax.lax.while_loop(
+            lambda x: (x[0] < settings.max_length) & ((~x[1].finished).sum(-1).max() > leaving),
+            partial(advance, numbers),
+            loop,
+        )
+
     start = Hypotheses(
         tokens=jnp.full((*shape, settings.max_length), PAD),
         log_prob=jnp.full(shape, -jnp.inf, jnp.float32).at[:, : settings.candidates].set(0),
         finished=jnp.broadcast_to(examples[:, None] == FILLER, shape),
     )
-    _, found, _ = jax.lax.while_loop(
-        lambda loop: (loop[0] < settings.max_length) & ~loop[1].finished.all(),
-        advance,
-        (jnp.int32(0), start, state),
-    )
+    # Most samples end in half the steps that the longest takes, so the last few go on alone.
+    few = settings.candidates // 4 if settings.candidates >= _MANY_SAMPLES else 0
+    rows, numbers = jnp.indices(shape)
+    position, found, state = run((jnp.int32(0), start, state), numbers, few)
+    if few:
+        last = jnp.argsort(found.finished)[:, :few]
+        _, rest, _ = run((position, _in_order(last, found), _in_order(last, state)), last, 0)
+        found = jax.tree.map(lambda x, new: x.at[rows[:, :few], last].set(new), found, rest)
     return _in_order(by_consensus(found.tokens), found) if settings.candidates > 1 else found
 
 

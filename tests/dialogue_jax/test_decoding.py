@@ -128,7 +128,9 @@ def test_samples_follow_the_distribution_over_a_vocabulary_of_several_blocks():
     probs = np.zeros(200)
     probs[[0, 63, 64, 70, 199]] = 0.1, 0.2, 0.05, 0.25, 0.4  # and none in the third block
     settings, log_probs = DecodeSettings(temperature=1.0), jnp.log(np.tile(probs, (100, 80, 1)))
-    tokens = sample(log_probs, jnp.arange(100), 0, settings, Dice.of(settings))
+    tokens = sample(
+        log_probs, jnp.arange(100), jnp.indices((100, 80))[1], 0, settings, Dice.of(settings)
+    )
     shares = np.bincount(tokens.ravel()) / tokens.size
     np.testing.assert_allclose(shares, probs, atol=0.02)
     np.testing.assert_array_equal(shares > 0, probs > 0)
@@ -160,6 +162,16 @@ def test_the_best_sample_has_ended_and_agrees_most_with_the_others(seed):
     ]
     assert (np.diff(np.add(agreement, [EOS in reply for reply in drawn])) < 1e-5).all()
     np.testing.assert_allclose(found.log_prob[0], [log_prob(table, r) for r in drawn], atol=1e-4)
+
+
+@given(seeds)
+def test_samples_are_the_same_when_the_last_few_go_on_alone(seed):
+    table, options = toy(seed), {"rows": 3, "seed": seed, "temperature": 1.0, "max_length": 12}
+    fewer, _ = decode(table, candidates=15, **options)
+    more, found = decode(table, candidates=16, **options)
+    assert all(Counter(a) < Counter(b) for a, b in zip(fewer, more, strict=True))
+    expected = [[log_prob(table, reply) for reply in row] for row in more]
+    np.testing.assert_allclose(found.log_prob, expected, atol=1e-4)
 
 
 def test_asking_for_one_method_puts_another_aside():
