@@ -30,6 +30,7 @@ class TransformerModel(DialogueModel):
     layers: int = 4
     dropout: float = 0.1
     norm_first: bool = False
+    qk_norm: bool = False
 
     learned_positions = False
 
@@ -39,7 +40,9 @@ class TransformerModel(DialogueModel):
 
     @property
     def sizes(self) -> Sizes:
-        return Sizes(self.width, self.heads, self.inner, self.dropout, self.norm_first)
+        return Sizes(
+            self.width, self.heads, self.inner, self.dropout, self.norm_first, self.qk_norm
+        )
 
     def check(self) -> None:
         require(self.width % (2 * self.heads) == 0, "model.width must divide by twice model.heads")

@@ -12,6 +12,9 @@ from dialogue_jax.layers.dot_product import attend, attend_to_self, scores
 from dialogue_jax.layers.packing import pack, pad
 from input_pipeline.layout import Text
 
+# Of a normed key's features. Scores then lie within this times the root of the depth.
+_KEY_SIZE = 1.5
+
 
 class Source(NamedTuple):
     """What is attended to, already projected."""
@@ -27,28 +30,36 @@ class Source(NamedTuple):
         return self.only(jnp.tri(self.mask.shape[-1], dtype=bool)[None])
 
     def write(self, position: Int[Array, ""], new: Self) -> Self:
-        """As a decoding cache, with one more position filled."""
-        pairs = zip(self, new, strict=True)
-        return type(self)(*(jax.lax.dynamic_update_slice_in_dim(*p, position, 2) for p in pairs))
+        """As a cache, with one more position filled. Its axes start with rows and hypotheses."""
+
+        def fill(past: Array, now: Array) -> Array:
+            now = now.reshape(*past.shape[:2], *now.shape[1:])
+            return jax.lax.dynamic_update_slice_in_dim(past, now, position, 3)
+
+        # Without the barrier, XLA repeats the write for each reader, on a copy of the whole cache.
+        return jax.lax.optimization_barrier(jax.tree.map(fill, self, new))
 
 
 class MultiHeadAttention(nn.Module):
     width: int
     heads: int
+    qk_norm: bool = (
+        False  # or at a high rate, scores grow until attention sticks (Henry et al. 2020)
+    )
 
     def setup(self) -> None:
         self.query, self.value, self.out = (Dense(self.width) for _ in range(3))
         self.key = Dense(self.width, use_bias=False)  # softmax would cancel a bias
 
     def source(self, x: Float[Array, "tokens width"], text: Text) -> Source:
-        keys, values = self._split(self.key(x), text), self._split(self.value(x), text)
-        return Source(keys, values, text.mask[:, None])
+        keys = self._split(self._normed(self.key(x), _KEY_SIZE), text)
+        return Source(keys, self._split(self.value(x), text), text.mask[:, None])
 
     def __call__(
         self, x: Float[Array, "tokens width"], text: Text, source: Source | None = None
     ) -> Float[Array, "tokens width"]:
         """With no source, the text attends to itself."""
-        queries = self._split(self.query(x), text)
+        queries = self._queries(x, text)
         heads = (
             attend(queries, *source) if source else attend_to_self(queries, *self.source(x, text))
         )
@@ -58,9 +69,22 @@ class MultiHeadAttention(nn.Module):
         self, x: Float[Array, "tokens width"], text: Text, source: Source
     ) -> Float[Array, "tokens length"]:
         """The log of the attention weights, averaged over the heads."""
-        logits = scores(self._split(self.query(x), text), source.keys, source.mask)
+        logits = scores(self._queries(x, text), source.keys, source.mask)
         by_head = nn.log_softmax(pack(logits.swapaxes(1, 2), text))
         return nn.logsumexp(by_head, axis=1) - jnp.log(self.heads)
+
+    def _queries(
+        self, x: Float[Array, "tokens width"], text: Text
+    ) -> Float[Array, "rows heads length depth"]:
+        return self._split(self._normed(self.query(x), 1), text)
+
+    def _normed(self, x: Float[Array, "tokens width"], size: float) -> Float[Array, "tokens width"]:
+        """Each head's part, to a root mean square of `size`."""
+        if not self.qk_norm:
+            return x
+        heads = x.reshape(len(x), self.heads, -1).astype(jnp.float32)
+        scale = size * jax.lax.rsqrt((heads**2).mean(-1, keepdims=True) + 1e-6)
+        return (scale * heads).reshape(x.shape).astype(x.dtype)
 
     def _split(
         self, x: Float[Array, "tokens width"], text: Text

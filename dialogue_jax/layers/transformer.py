@@ -24,6 +24,7 @@ class Sizes(NamedTuple):
     inner: int
     dropout: float
     norm_first: bool = False  # before each sublayer, in place of after its residual
+    qk_norm: bool = False
 
 
 class Positions(nn.Module):
@@ -95,7 +96,7 @@ class Attend(nn.Module):
     sizes: Sizes
 
     def setup(self) -> None:
-        self.attention = MultiHeadAttention(self.sizes.width, self.sizes.heads)
+        self.attention = MultiHeadAttention(self.sizes.width, self.sizes.heads, self.sizes.qk_norm)
         self.add = Residual(self.sizes)
 
     def __call__(self, x: Tokens, text: Text, source: Source | None = None) -> Tokens:
@@ -127,20 +128,21 @@ class DecoderLayer(nn.Module):
 
     def __call__(
         self, x: Tokens, reply: Text, sources: Sequence[Source], cache: Source | None
-    ) -> tuple[Tokens, Source, Float[Array, "tokens length"]]:
-        """Also gives the reply's own keys and values, and its log weights on the first source."""
+    ) -> tuple[Tokens, Source | None, Float[Array, "tokens length"]]:
+        """Also gives the cache with this step in it, and its log weights on the first source."""
         source_of = partial(self.own.attention.source, self.own.add.read(x))
         if cache is None:
             own_text, own = reply, source_of(reply).causal()
         else:  # each hypothesis has a past of its own, while those of a row share the sources
             own_text = one_step(reply.ids[:, None], reply.positions[0])
-            own = cache.write(reply.positions[0], source_of(own_text))
+            cache = cache.write(reply.positions[0], source_of(own_text))
+            own = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), cache)
         x = self.own(x, own_text, own)
         first = self.cross[0]
         log_weights = first.attention.log_weights(first.add.read(x), reply, sources[0])
         for attend, source in zip(self.cross, sources, strict=True):
             x = attend(x, reply, source)
-        return self.feed(x), own, log_weights
+        return self.feed(x), cache, log_weights
 
 
 class Decoder(nn.Module):
@@ -171,11 +173,8 @@ class Decoder(nn.Module):
         self, x: Tokens, reply: Text, sources: list[list[Source]], caches: list[Source] | None
     ) -> tuple[Tokens, list[Source] | None, Float[Array, "tokens length"]]:
         """The whole reply or, given caches, one step. The log weights are the last layer's."""
-        written = []
-        for index, layer in enumerate(self.stack):
-            cache = caches and jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), caches[index])
-            x, cache, log_weights = layer(x, reply, sources[index], cache or None)
-            written.append(cache)
-        if caches:
-            caches = jax.tree.map(lambda new, old: new.reshape(old.shape), written, caches)
-        return self.end.read(x).astype(sources[0][0].keys.dtype), caches, log_weights
+        written: list[Source] = []
+        for n, layer in enumerate(self.stack):
+            x, cache, log_weights = layer(x, reply, sources[n], caches[n] if caches else None)
+            written += [cache] if cache else []
+        return self.end.read(x).astype(sources[0][0].keys.dtype), written or None, log_weights

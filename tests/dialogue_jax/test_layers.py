@@ -11,6 +11,7 @@ from flax import linen as nn
 from dialogue_jax.families import recurrent as family
 from dialogue_jax.layers import dot_product, packing, recurrent
 from dialogue_jax.layers.additive import AdditiveAttention
+from dialogue_jax.layers.attention import MultiHeadAttention
 from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.random import cheap_key
 from hat_jax import hran
@@ -24,6 +25,14 @@ def assert_close(ours, plain, tolerance=1e-4):
 
 def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("qk_norm", [False, True])
+def test_with_qk_norm_attention_does_not_sharpen_as_its_inputs_grow(qk_norm):
+    layer, text = MultiHeadAttention(8, 2, qk_norm), packing.unpacked(np.ones((1, 5), bool))
+    x = normal(5, 8)
+    attend = jax.jit(lambda x: layer.init_with_output(cheap_key(0), x, text)[0])
+    assert np.allclose(attend(100 * x), 100 * attend(x), atol=0.01) == qk_norm
 
 
 @pytest.mark.parametrize("name", ["hat", "seqs"])
