@@ -11,7 +11,7 @@ from input_pipeline.settings import DataSettings, TopicSettings, require_at_leas
 
 MAX_REPLY_TOKENS = 1024
 MAX_BEAM_SIZE = 1024
-MAX_DRAWN = 16_384  # tokens for one reply, each of which is compared with all the others
+MAX_DRAWN = 16_384  # tokens for one reply; the consensus numbers their pairs in 32 bits
 _NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1}
 
 
@@ -29,6 +29,7 @@ class TrainSettings:
     warmup_steps: int = 0  # if set, the rate rises this long and then falls as 1 / sqrt(step)
     patience: int = 0  # if set, the rate halves after this many validations with no better loss
     weight_decay: float = 0.0  # L2, added to the gradient before the optimiser
+    decoupled_decay: float = 0.0  # as AdamW's: each step takes this times the rate off the matrices
     clip_norm: float = 0.0
     average: float = 0.0  # if set, weights are averaged over about this last share of the steps
     seed: int = 0

@@ -12,7 +12,14 @@ _ADAM_RMS = 0.2  # the usual size of Adam's steps. Muon's are scaled to it, so o
 def optimizer_of(settings: TrainSettings) -> optax.GradientTransformation:
     clip = [optax.clip_by_global_norm(settings.clip_norm)] if settings.clip_norm else []
     direction = _muon() if settings.optimizer == "muon" else optax.scale_by_adam()
-    return optax.chain(*clip, optax.add_decayed_weights(settings.weight_decay), direction)
+    decay = optax.add_decayed_weights
+    shrink = [decay(settings.decoupled_decay, _matrices)] if settings.decoupled_decay else []
+    return optax.chain(*clip, decay(settings.weight_decay), direction, *shrink)
+
+
+def _matrices(params: PyTree) -> PyTree:
+    """Biases and norms are left alone: the frequencies of words are among them."""
+    return jax.tree.map(lambda x: x.ndim > 1, params)
 
 
 def _muon() -> optax.GradientTransformation:

@@ -250,6 +250,17 @@ def test_muon_evens_out_the_hidden_matrices_alone():
         np.testing.assert_allclose(step / abs(step).max(), 1, atol=1e-3)
 
 
+def test_decoupled_decay_goes_round_the_optimiser_and_spares_vectors():
+    params = {"kernel": np.float32([[1, -2], [3, 4]]), "bias": np.float32([5, 6])}
+    optimizer, ones = (
+        optimizer_of(TrainSettings(decoupled_decay=0.5)),
+        jax.tree.map(np.ones_like, params),
+    )
+    direction, _ = optimizer.update(ones, optimizer.init(params), params)
+    np.testing.assert_allclose(direction["kernel"], 1 + 0.5 * params["kernel"], atol=1e-4)
+    np.testing.assert_allclose(direction["bias"], 1, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["bctce", "hat"])
 def test_the_step_at_the_papers_size_lowers_for_accelerators(name, monkeypatch):
     settings = settings_of(f"{name}:demo")
