@@ -36,6 +36,7 @@ class Explanation(TypedDict):
     reply: str
     words: list[str]
     pointed: list[float] | None  # the share of each word's probability from copying or the topic
+    pointed_label: str  # which of those this model has
     sources: list[Source]
 
 
@@ -47,7 +48,7 @@ def explain(
     reply: Int[np.ndarray, " steps"],
 ) -> Explanation:
     batch, length = live_batch(example, model.reads), int((reply > EOS).sum())
-    found = _compiled(model)(weights, batch, reply)
+    *found, choices = _compiled(model)(weights, batch, reply)
     attention, pointed = jax.tree.map(lambda x: np.asarray(x, float)[:length], found)
     words, pieces = _words(tokenizer.spell(reply[:length]))
     mean = pieces / pieces.sum(1, keepdims=True)
@@ -85,10 +86,13 @@ def explain(
     if "topic" in attention:
         spelt = [b" " + piece.strip() for piece in tokenizer.spell(batch.topic_words[0])]
         sources.append(source("topic", "Topic words", spelt, attention["topic"], np.ones(length)))
+    topic_words = len(batch.topic_words[0]) if "topic" in attention else 0
+    origins = {"copied": choices > topic_words, "from the topic": topic_words}
     return Explanation(
         reply=tokenizer.decode(reply).strip(),
         words=words,
         pointed=None if pointed is None else (mean @ pointed).round(4).tolist(),
+        pointed_label=" or ".join(origin for origin in origins if origins[origin]),
         sources=sources,
     )
 
@@ -99,7 +103,8 @@ def _compiled(model: DialogueModel) -> Any:
         reply, variables = unpacked(ids[None] != PAD, ids[None]), {"params": weights}
         memory = model.apply(variables, batch, method="encode")
         prediction: Any = model.apply(variables, memory, shift_right(reply), method="teacher_force")
-        return dict(prediction.attention), prediction.pointed_share(reply)
+        choices = prediction.pointer.ids.shape[-1] if prediction.pointer else 0
+        return dict(prediction.attention), prediction.pointed_share(reply), choices
 
     return backend.jit(read_out)
 

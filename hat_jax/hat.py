@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from dialogue_jax.families.recurrent import Step, Vector, Weights
 from dialogue_jax.layers.additive import AdditiveAttention, Attended, Turn
 from dialogue_jax.layers.basic import Dense
+from dialogue_jax.layers.copying import Copyable, Copying
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import final_states
@@ -30,12 +31,14 @@ class Memory(NamedTuple):
     turns: Turn | None
     static: Vector
     topic: Topic | None
+    copyable: Copyable | None
 
 
 class HAT(HRAN):
     # The ablations of tables 10 to 15.
     topics: bool = True
     attention: bool = True
+    copying: bool = False  # from the turns; not in the paper
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -46,6 +49,7 @@ class HAT(HRAN):
         self.static_attention = AdditiveAttention(self.width)
         self.topic_attention = AdditiveAttention(self.width)
         self.topic_hidden, self.topic_out = Dense(self.width), nn.Embed(self.vocab_size, self.width)
+        self.copy_head = Copying(self.width)
 
     def encode(self, batch: Batch) -> Memory:
         text, is_turn = batch.turns, batch.turns.mask[..., 0]
@@ -53,12 +57,13 @@ class HAT(HRAN):
         finals = final_states(h, text)
         start = self.start_from(finals[:, :1])
         topic = self._topic(batch.topic_words) if self.topics else None
+        copyable = self.copy_head.source_of(h, text) if self.copying else None
         if not self.attention:
-            return Memory(start, None, self._last_level(finals, text), topic)
+            return Memory(start, None, self._last_level(finals, text), topic, copyable)
         turns = self.turn_sources(h, text)
         levels, _, _ = self.read_turns(turns, start[-1])
         static, _ = self.static_attention.over(levels, is_turn, levels[:, :, 0])  # (9-12)
-        return Memory(start, turns, static, topic)
+        return Memory(start, turns, static, topic, copyable)
 
     def attend(self, memory: Memory, s: Vector) -> tuple[list[Vector], Weights]:
         last_level = jnp.broadcast_to(memory.static, s.shape)
@@ -72,14 +77,20 @@ class HAT(HRAN):
         return context, attention
 
     def predict(self, memory: Memory, step: Step, text: Text) -> Prediction:
-        """(18-20) A second head adds to the probability of the topic's words."""
         prediction = super().predict(memory, step, text)
-        if memory.topic is None:
-            return prediction
+        if memory.topic is not None:
+            prediction = prediction.plus(self._topic_head(memory.topic, step, text))
+        if memory.copyable is not None:
+            prediction = prediction.plus(
+                self.copy_head(memory.copyable, text, step.output, step.word)
+            )
+        return prediction
+
+    def _topic_head(self, topic: Topic, step: Step, text: Text) -> Pointer:
+        """(18-20) It adds to the probability of the topic's words."""
         hidden = jnp.tanh(self.topic_hidden(step.output, step.word, *step.context[:-1]))
-        logits = pack(jnp.einsum("rtw,rkw->rtk", pad(hidden, text), memory.topic.outputs), text)
-        pointer = Pointer(logits.astype(jnp.float32), memory.topic.words[text.rows])
-        return prediction._replace(pointer=pointer)
+        logits = pack(jnp.einsum("rtw,rkw->rtk", pad(hidden, text), topic.outputs), text)
+        return Pointer(logits.astype(jnp.float32), topic.words[text.rows])
 
     def _topic(self, words: Int[Array, "rows topic_words"]) -> Topic:
         source = self.topic_attention.source(self.embed(words), jnp.ones(words.shape, bool))

@@ -83,12 +83,11 @@ def format_explanation(explanation: Explanation) -> str:
         f"{x['label']} ({np.mean(x['total'] or [0]):.0%}): {' '.join(''.join(x['words']).split())}"
         for x in sources
     ]
-    origin = "from the topic" if any(x["kind"] == "topic" for x in sources) else "copied"
     for n, word in enumerate(explanation["words"]):
         pairs = [pair for x in sources for pair in zip(x["weights"][n], x["words"], strict=True)]
         heaviest = sorted(pairs, reverse=True)[:_WORDS_SHOWN]
         causes = ", ".join(f"{text.strip()} {weight:.0%}" for weight, text in heaviest if weight)
-        share = f"{pointed[n]:4.0%} {origin}  " if pointed else ""
+        share = f"{pointed[n]:4.0%} {explanation['pointed_label']}  " if pointed else ""
         lines.append(f"  {word.strip():<16}{share}{causes}".rstrip())
     return "\n".join(lines)
 

@@ -1,7 +1,7 @@
 """The distribution of the next token, with or without a pointer at some tokens in particular."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -26,6 +26,12 @@ class Prediction(NamedTuple):
     pointer: Pointer | None = None
     # Weights for each token, by what they are on. The compiler drops them unless they are used.
     attention: Mapping[str, Float[Array, "tokens ..."]] = {}
+
+    def plus(self, pointer: Pointer) -> Self:
+        """With these choices too."""
+        if self.pointer is not None:
+            pointer = Pointer(*map(jnp.hstack, zip(self.pointer, pointer, strict=True)))
+        return self._replace(pointer=pointer)
 
     def score(self, reply: Text) -> Float[Array, " tokens"]:
         """The log-probability of each of its tokens, and zero for padding."""

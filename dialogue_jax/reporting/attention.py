@@ -25,8 +25,7 @@ def attention_figure(explanation: Explanation, words: int = 40) -> Figure:
         elif source["kind"] == "turn":
             panels.append((source["label"], ["(all)"], np.c_[source["total"]]))
     if pointed:
-        has_topic = any(source["kind"] == "topic" for source in sources)
-        panels.append(("", ["from the topic" if has_topic else "copied"], np.c_[pointed]))
+        panels.append(("", [explanation["pointed_label"]], np.c_[pointed]))
 
     widths = [len(names) for _, names, _ in panels]
     size = _CELL_INCHES * (sum(widths) + len(widths)) + 2, _CELL_INCHES * len(rows) + 2.2

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,22 +30,34 @@ def test_a_copied_word_points_at_the_document(trained):
 
 
 def test_hats_weights_on_turns_words_and_the_topic_each_sum_to_one(trained):
-    *turns, topic = dialogue_jax.load(trained("hat")).explain(TURNS)["sources"]
+    found = dialogue_jax.load(trained("hat")).explain(TURNS)
+    *turns, topic = found["sources"]
+    assert found["pointed_label"] == "from the topic"
     assert np.sum([turn["total"] for turn in turns], 0) == pytest.approx(1, abs=1e-2)
     assert np.sum(topic["weights"], 1) == pytest.approx(1, abs=1e-2)
     for turn in turns:
         assert np.sum(turn["weights"], 1) == pytest.approx(turn["total"], abs=1e-2)
 
 
-@pytest.mark.parametrize("name", ["seq", "d3g", "transformer", "itdd", "hred", "dshred", "recosa"])
-def test_the_baselines_show_what_attention_they_have(name):
+def explain_untrained(model):
     conversation = Conversation.of(["ab cd", "cd"], "cd ab")
     tokenizer = train_tokenizer(Split.of([conversation]), 300)
     limits = DataSettings(turn_tokens=8, document_tokens=8, history_turns=2)
     example = Encoder(limits, tokenizer, None).requests([conversation])
-    model = support.small_model(name).clone(vocab_size=len(tokenizer))
+    example = replace(example, topic_pieces=np.array([[5, 6]]))
+    model = model.clone(vocab_size=len(tokenizer))
     params = support.random_params(model, live_batch(example, (*model.reads, "reply")))
-    sources = explain(model, params, tokenizer, example, tokenizer.encode(["ab"])[0])["sources"]
+    return explain(model, params, tokenizer, example, tokenizer.encode(["ab"])[0])
+
+
+def test_a_share_that_has_two_origins_is_labelled_with_both():
+    found = explain_untrained(support.small_model("hat", ",copy"))
+    assert found["pointed_label"] == "copied or from the topic"
+
+
+@pytest.mark.parametrize("name", ["seq", "d3g", "transformer", "itdd", "hred", "dshred", "recosa"])
+def test_the_baselines_show_what_attention_they_have(name):
+    sources = explain_untrained(support.small_model(name))["sources"]
     weighed = [source["kind"] for source in sources if source["total"][0] > 0]
     on_document = ["passage"] * registry.build_model({"name": name}, 1).reads_documents
     assert weighed == on_document + ["turn"] * (0 if name in ("itdd", "hred") else 2)

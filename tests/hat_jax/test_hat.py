@@ -84,7 +84,10 @@ def hat(p, turns, topic_words, reply):
                 p["topic_out"]["embedding"][topic_words] @ hidden
             )  # (18-20)
         else:
-            _, mass = write(p, s, table[previous], context)
+            x, mass = write(p, s, table[previous], context)
+        if copy := p.get("copy_head"):
+            scores = dense(copy["key"], np.vstack(h)) @ dense(copy["query"], x, table[previous])
+            np.add.at(mass, np.hstack(turns), np.exp(scores / np.sqrt(WIDTH)))
         result.append(np.log(mass[target] / mass.sum()))
     return result
 
@@ -109,7 +112,7 @@ def hred(name, p, turns, reply):
     return result
 
 
-@pytest.mark.parametrize("row", ["hat", "hat,no_attention", "hran", "hred", "wseq", "dshred"])
+@pytest.mark.parametrize("row", ["hat", "hat,no_attention,copy", "hran", "hred", "wseq", "dshred"])
 def test_matches_the_equations(row):
     name, comma, options = row.partition(",")
     model = support.small_model(name, comma + options, layers=LAYERS)

@@ -70,7 +70,7 @@ function replyOf(explanation) {
 }
 
 /** For one word of a reply or, with no index, the mean over its words. */
-function showWhy({ words, pointed, sources }, index, chosen) {
+function showWhy({ words, pointed, pointed_label: origin, sources }, index, chosen) {
   document.querySelector(".chosen")?.classList.remove("chosen");
   chosen?.classList.add("chosen");
   const of = (list) => (index === null ? list.reduce((a, b) => a + b, 0) / (list.length || 1) : list[index]);
@@ -80,7 +80,6 @@ function showWhy({ words, pointed, sources }, index, chosen) {
   const peak = (n) => Math.max(0.05, ...weights.filter((_, other) => isTopic(other) === isTopic(n)).flat());
 
   const subject = index === null ? "The whole reply" : `“${words[index].trim()}”`;
-  const origin = sources.some((_, n) => isTopic(n)) ? "from the topic words" : "copied";
   byId("why-title").textContent = pointed ? `${subject}: ${percent(of(pointed))} ${origin}` : subject;
   byId("sources").replaceChildren(
     ...sources.map((source, n) => sourceOf(source, weights[n], peak(n), of(source.total))),
