@@ -48,7 +48,7 @@ def explain(
     reply: Int[np.ndarray, " steps"],
 ) -> Explanation:
     batch, length = live_batch(example, model.reads), int((reply > EOS).sum())
-    *found, choices = _compiled(model)(weights, batch, reply)
+    found = _compiled(model)(weights, batch, reply)
     attention, pointed = jax.tree.map(lambda x: np.asarray(x, float)[:length], found)
     words, pieces = _words(tokenizer.spell(reply[:length]))
     mean = pieces / pieces.sum(1, keepdims=True)
@@ -80,19 +80,17 @@ def explain(
             )
     on_turns = attention.get("context" if model.context == ("turns",) else "turns")
     for age, (start, span) in reversed(list(enumerate(_spans(example, "turns")))):
-        total = None if on_turns is None else on_turns[:, age]
+        total = None if on_turns is None or "copied" in attention else on_turns[:, age]
         label = f"{age + 1} turns back" if age else "Newest turn"
         sources.append(stretch("turn", label, start, span, total))
     if "topic" in attention:
         spelt = [b" " + piece.strip() for piece in tokenizer.spell(batch.topic_words[0])]
         sources.append(source("topic", "Topic words", spelt, attention["topic"], np.ones(length)))
-    topic_words = len(batch.topic_words[0]) if "topic" in attention else 0
-    origins = {"copied": choices > topic_words, "from the topic": topic_words}
     return Explanation(
         reply=tokenizer.decode(reply).strip(),
         words=words,
         pointed=None if pointed is None else (mean @ pointed).round(4).tolist(),
-        pointed_label=" or ".join(origin for origin in origins if origins[origin]),
+        pointed_label="" if pointed is None else _origin(attention),
         sources=sources,
     )
 
@@ -103,10 +101,15 @@ def _compiled(model: DialogueModel) -> Any:
         reply, variables = unpacked(ids[None] != PAD, ids[None]), {"params": weights}
         memory = model.apply(variables, batch, method="encode")
         prediction: Any = model.apply(variables, memory, shift_right(reply), method="teacher_force")
-        choices = prediction.pointer.ids.shape[-1] if prediction.pointer else 0
-        return dict(prediction.attention), prediction.pointed_share(reply), choices
+        return dict(prediction.attention), prediction.pointed_share(reply)
 
     return backend.jit(read_out)
+
+
+def _origin(attention: dict) -> str:
+    if "topic" not in attention:
+        return "copied"
+    return "copied or from the topic" if "copied" in attention else "from the topic"
 
 
 def _by_channel(model: DialogueModel, batch: Batch, attention: dict) -> dict[str, np.ndarray]:
@@ -114,7 +117,9 @@ def _by_channel(model: DialogueModel, batch: Batch, attention: dict) -> dict[str
     channels = {
         name: attention[name] for name in model.reads if name in attention and name != "turns"
     }
-    if "words" in attention:
+    if "copied" in attention:
+        channels["turns"] = attention["copied"].reshape(-1, *batch.turns.grid.shape[1:])
+    elif "words" in attention:
         channels["turns"] = attention["words"] * attention["turns"][..., None]
     if model.context and model.context != ("turns",):
         widths = [getattr(batch, name).grid.shape[-1] for name in model.context]

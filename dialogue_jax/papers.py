@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dialogue_jax import registry
 from dialogue_jax.config import get_config
+from dialogue_jax.sizes import RECURRENT_SIZES, TRANSFORMER_SIZES
 
 
 class Published(NamedTuple):
@@ -58,6 +59,16 @@ def find_row(model: Mapping[str, Any]) -> tuple[Paper, str] | None:
             if all(model.get(key, theirs[key]) == theirs[key] for key in switches):
                 return paper, row
     return None
+
+
+def adds_to(row: str, model: Mapping[str, Any]) -> bool:
+    """Whether the model has switched on a part that the row has at no size, as HAT's copying."""
+    theirs = get_config(config_name(row, "demo")).model
+    sizes = (*TRANSFORMER_SIZES.values(), *RECURRENT_SIZES.values())
+    return any(
+        value is True and not theirs.get(key) and not any(f"model.{key}" in x for x in sizes)
+        for key, value in model.items()
+    )
 
 
 def find_published(model: Mapping[str, Any], corpus: str) -> Published | None:

@@ -11,6 +11,7 @@ from input_pipeline.settings import DataSettings, TopicSettings, require_at_leas
 
 MAX_REPLY_TOKENS = 1024
 MAX_BEAM_SIZE = 1024
+MAX_CANDIDATES = 512  # comparing them grows with the cube
 MAX_DRAWN = 16_384  # tokens for one reply; the consensus numbers their pairs in 32 bits
 _NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1}
 
@@ -80,6 +81,7 @@ class DecodeSettings:
         require(self.min_length <= self.max_length, "min_length is above max_length")
         require(self.max_length <= MAX_REPLY_TOKENS, f"max_length is at most {MAX_REPLY_TOKENS}")
         require(self.beam_size <= MAX_BEAM_SIZE, f"beam_size is at most {MAX_BEAM_SIZE}")
+        require(self.candidates <= MAX_CANDIDATES, f"candidates is at most {MAX_CANDIDATES}")
         drawn = self.candidates * self.max_length
         require(drawn <= MAX_DRAWN, f"candidates times max_length is at most {MAX_DRAWN:,}")
         if self.temperature:

@@ -81,9 +81,9 @@ class HAT(HRAN):
         if memory.topic is not None:
             prediction = prediction.plus(self._topic_head(memory.topic, step, text))
         if memory.copyable is not None:
-            prediction = prediction.plus(
-                self.copy_head(memory.copyable, text, step.output, step.word)
-            )
+            copies = self.copy_head(memory.copyable, text, step.output, step.word)
+            attention = step.attention | {"copied": nn.softmax(copies.logits)}
+            prediction = prediction.plus(copies)._replace(attention=attention)
         return prediction
 
     def _topic_head(self, topic: Topic, step: Step, text: Text) -> Pointer:

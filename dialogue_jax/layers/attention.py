@@ -43,9 +43,8 @@ class Source(NamedTuple):
 class MultiHeadAttention(nn.Module):
     width: int
     heads: int
-    qk_norm: bool = (
-        False  # or at a high rate, scores grow until attention sticks (Henry et al. 2020)
-    )
+    # Without it, at a high rate, the scores grow until attention sticks (Henry et al. 2020).
+    qk_norm: bool = False
 
     def setup(self) -> None:
         self.query, self.value, self.out = (Dense(self.width) for _ in range(3))

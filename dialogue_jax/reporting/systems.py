@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,7 @@ import numpy as np
 
 from dialogue_jax.evaluation.saved import SavedEvaluation
 from dialogue_jax.metrics.tally import Resamples
-from dialogue_jax.papers import find_row
+from dialogue_jax.papers import adds_to, find_row
 from dialogue_jax.run.folder import RunFolder, fixed_settings
 from input_pipeline.errors import InputError, require
 
@@ -115,16 +114,24 @@ def _compare(runs: list[Run]) -> Comparison:
         budget = settings.train.steps, settings.train.epochs, settings.train.minutes
         recipe = fixed_settings(settings) | {"train.seed": None}
         groups.setdefault(repr((sorted(recipe.items()), budget)), []).append(run)
-    rows = [find_row(group[0].folder.settings().model) for group in groups.values()]
-    counts = Counter(rows)
+    places = [_place(group[0].folder.settings().model) for group in groups.values()]
     root = Path(os.path.commonpath([run.folder.path.parent for run in runs]))
 
-    def named(group: list[Run], found: Any) -> tuple[float, System]:
-        """A row of a paper has its place and, unless that would be ambiguous, its name."""
-        place = found[0].rows.index(found[1]) if found else np.inf
-        is_unique = found and counts[found] == 1
-        name = found[1] if is_unique else str(group[0].folder.path.relative_to(root))
-        return place, System(name, group)
+    def named(group: list[Run], place: float, row: str) -> tuple[float, System]:
+        """A row of a paper has its name, unless that would be ambiguous."""
+        is_unique = row and places.count((place, row)) == 1
+        return place, System(
+            row if is_unique else str(group[0].folder.path.relative_to(root)), group
+        )
 
-    placed = sorted(map(named, groups.values(), rows), key=lambda pair: pair[0])
-    return Comparison([system for _, system in placed])
+    placed = (named(group, *place) for group, place in zip(groups.values(), places, strict=True))
+    return Comparison([system for _, system in sorted(placed, key=lambda pair: pair[0])])
+
+
+def _place(model: dict[str, Any]) -> tuple[float, str]:
+    """In a paper's tables, and the row's name. A model that adds to a row follows it, unnamed."""
+    if not (found := find_row(model)):
+        return np.inf, ""
+    paper, row = found
+    place = paper.rows.index(row)
+    return (place + 0.5, "") if adds_to(row, model) else (place, row)

@@ -188,7 +188,9 @@ def test_asking_for_one_method_puts_another_aside():
     with pytest.raises(InputError, match="need a temperature"):
         DecodeSettings(candidates=2)
     with pytest.raises(InputError, match="at most 16,384"):
-        own.but(candidates=1000)
+        own.but(candidates=500)
+    with pytest.raises(InputError, match="at most 512"):
+        own.but(candidates=1000, max_length=4)
 
 
 @given(seeds, st.floats(0.05, 0.99))

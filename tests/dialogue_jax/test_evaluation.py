@@ -12,7 +12,7 @@ from dialogue_jax.evaluation.perplexity import Perplexity
 from dialogue_jax.evaluation.tables import format_evaluation
 from dialogue_jax.likelihood import Likelihood, uncut
 from dialogue_jax.metrics.tally import resample, summarise
-from dialogue_jax.papers import find_published
+from dialogue_jax.papers import adds_to, find_published
 from input_pipeline.prepare import PreparedCorpus
 from input_pipeline.settings import DataSettings
 from tests import support
@@ -136,3 +136,15 @@ def test_each_control_spoils_one_thing():
     np.testing.assert_array_equal(np.sort(shuffled), np.sort(examples.history))
     np.testing.assert_array_equal(shuffled < 0, examples.history < 0)
     np.testing.assert_array_equal(dropped[dropped >= 0], examples.history[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("config", "row", "adds"),
+    [
+        ("hat:demo,tuned", "hat", False),
+        ("hat:demo,tuned,copy", "hat", True),
+        ("bctce:demo,tuned,copy", "bctce,copy", False),
+    ],
+)
+def test_only_a_part_that_no_paper_has_adds_to_a_row(config, row, adds):
+    assert adds_to(row, dialogue_jax.get_config(config).model.to_dict()) == adds

@@ -50,8 +50,9 @@ def explain_untrained(model):
     return explain(model, params, tokenizer, example, tokenizer.encode(["ab"])[0])
 
 
-def test_a_share_that_has_two_origins_is_labelled_with_both():
-    found = explain_untrained(support.small_model("hat", ",copy"))
+def test_a_hat_that_copies_shows_from_where():
+    found = explain_untrained(support.small_model("hat", ",no_attention,copy"))
+    assert 0.3 < sum(x["total"][0] for x in found["sources"] if x["kind"] == "turn") <= 1
     assert found["pointed_label"] == "copied or from the topic"
 
 
