@@ -13,7 +13,7 @@ MAX_REPLY_TOKENS = 1024
 MAX_BEAM_SIZE = 1024
 MAX_CANDIDATES = 512  # comparing them grows with the cube
 MAX_DRAWN = 16_384  # tokens for one reply; the consensus numbers their pairs in 32 bits
-_NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1}
+_NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1, "recall": 0.9}
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class DecodeSettings:
     top_k: int = _option(0, "sample from this many likeliest tokens")
     top_p: float = _option(1.0, "sample from the likeliest tokens that hold this share")
     candidates: int = _option(1, "draw this many replies, and give the one most like the others")
+    recall: float = _option(0.9, "its weight in that likeness, from 0 to 1; more is longer")
     seed: int = _option(0, "for sampling")
     min_length: int = _option(1, "fewest tokens in a reply")
     max_length: int = _option(64, "most tokens in a reply")
@@ -77,6 +78,7 @@ class DecodeSettings:
         require_at_least(1, "decode", self, "beam_size", "candidates", "max_length", "batch_size")
         require(math.isfinite(self.length_penalty), "length_penalty must be a finite number")
         require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+        require(self.recall <= 1, "recall must be at most 1")
         require(self.seed < 2**32, "seed must be under 2**32")
         require(self.min_length <= self.max_length, "min_length is above max_length")
         require(self.max_length <= MAX_REPLY_TOKENS, f"max_length is at most {MAX_REPLY_TOKENS}")
@@ -88,7 +90,7 @@ class DecodeSettings:
             require(self.beam_size == 1, "choose a beam_size or a temperature, not both")
         else:
             is_plain = _NO_SAMPLING.items() <= vars(self).items()
-            require(is_plain, "top_k, top_p and candidates need a temperature")
+            require(is_plain, "top_k, top_p, candidates and recall need a temperature")
 
     @property
     def hypotheses(self) -> int:

@@ -3,6 +3,8 @@
 The likeliest reply is short and dull, and a lone sample wanders. This is in between.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -10,17 +12,18 @@ from jaxtyping import Array, Float, Int
 from input_pipeline.tokenizer import EOS, PAD
 
 ORDERS = 4
-RECALL_WEIGHT = 0.9  # F3. With less, the chosen replies are much shorter than people's.
 
 
-def by_consensus(tokens: Int[Array, "rows samples steps"]) -> Int[Array, "rows samples"]:
+def by_consensus(
+    tokens: Int[Array, "rows samples steps"], recall: float
+) -> Int[Array, "rows samples"]:
     """The samples of each row, the best first. Those that were cut off come last."""
     others = ~jnp.eye(tokens.shape[1], dtype=bool)
-    agreement = jax.lax.map(likeness, tokens).mean(-1, where=others)
+    agreement = jax.lax.map(partial(likeness, recall=recall), tokens).mean(-1, where=others)
     return jnp.argsort(-(agreement + (tokens == EOS).any(-1)))
 
 
-def likeness(tokens: Int[Array, "samples steps"]) -> Float[Array, "samples samples"]:
+def likeness(tokens: Int[Array, "samples steps"], recall: float) -> Float[Array, "samples samples"]:
     """Of each sample to each: the F-score of their n-grams of pieces, averaged over n."""
     (samples, steps), is_text = tokens.shape, (tokens != PAD) & (tokens != EOS)
     scores, totals = [], []
@@ -31,7 +34,7 @@ def likeness(tokens: Int[Array, "samples steps"]) -> Float[Array, "samples sampl
         cells = jnp.arange(samples)[:, None], _numbered(grams * steps + repeat)
         has = jnp.zeros((samples, tokens.size)).at[cells].add(is_text[:, n:])
         ours = is_text[:, n:].sum(-1, keepdims=True)
-        scores.append(has @ has.T / ((1 - RECALL_WEIGHT) * ours + RECALL_WEIGHT * ours.T).clip(1))
+        scores.append(has @ has.T / ((1 - recall) * ours + recall * ours.T).clip(1))
         totals.append(ours + ours.T)
         grams = _numbered(grams[:, :-1] * tokens.size + pieces[:, n + 1 :])
     # Over the orders that either has, or two "No"s would be only a quarter alike.

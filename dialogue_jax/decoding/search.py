@@ -108,7 +108,9 @@ def search(
         last = jnp.argsort(found.finished)[:, :few]
         _, rest, _ = run((position, _in_order(last, found), _in_order(last, state)), last, 0)
         found = jax.tree.map(lambda x, new: x.at[rows[:, :few], last].set(new), found, rest)
-    return _in_order(by_consensus(found.tokens), found) if settings.candidates > 1 else found
+    if settings.candidates == 1:
+        return found
+    return _in_order(by_consensus(found.tokens, settings.recall), found)
 
 
 def _allowed(

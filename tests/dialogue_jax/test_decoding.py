@@ -136,10 +136,9 @@ def test_samples_follow_the_distribution_over_a_vocabulary_of_several_blocks():
     np.testing.assert_array_equal(shares > 0, probs > 0)
 
 
-def plain_likeness(ours, theirs):
+def plain_likeness(ours, theirs, weight):
     def f_score(n):
         a, b = (Counter(x[i : i + n] for i in range(len(x) - n + 1)) for x in (ours, theirs))
-        weight = consensus.RECALL_WEIGHT
         return (a & b).total() / max((1 - weight) * a.total() + weight * b.total(), 1)
 
     orders = min(max(len(ours), len(theirs), 1), consensus.ORDERS)
@@ -148,16 +147,18 @@ def plain_likeness(ours, theirs):
 
 def test_a_short_answer_that_most_samples_give_is_the_consensus():
     drawn = [[4, 5, 6, 4, EOS]] * 5 + [[5, EOS, PAD, PAD, PAD]] * 7
-    assert consensus.by_consensus(jnp.array([drawn]))[0, 0] >= 5
+    assert consensus.by_consensus(jnp.array([drawn]), 0.9)[0, 0] >= 5
 
 
 @given(seeds)
 def test_the_best_sample_has_ended_and_agrees_most_with_the_others(seed):
     table = toy(seed)
-    (drawn,), found = decode(table, seed=seed, temperature=1.5, candidates=8, max_length=7)
+    (drawn,), found = decode(
+        table, seed=seed, temperature=1.5, candidates=8, recall=0.7, max_length=7
+    )
     texts = [tuple(token for token in reply if token != EOS) for reply in drawn]
     agreement = [
-        np.mean([plain_likeness(ours, theirs) for theirs in texts[:n] + texts[n + 1 :]])
+        np.mean([plain_likeness(ours, theirs, 0.7) for theirs in texts[:n] + texts[n + 1 :]])
         for n, ours in enumerate(texts)
     ]
     assert (np.diff(np.add(agreement, [EOS in reply for reply in drawn])) < 1e-5).all()
@@ -175,7 +176,7 @@ def test_samples_are_the_same_when_the_last_few_go_on_alone(seed):
 
 
 def test_asking_for_one_method_puts_another_aside():
-    own = DecodeSettings(temperature=0.8, top_k=9, candidates=8, min_length=3)
+    own = DecodeSettings(temperature=0.8, top_k=9, candidates=8, recall=0.8, min_length=3)
     assert own.but(beam_size=5) == DecodeSettings(beam_size=5, min_length=3)
     assert own.but(temperature=0) == own.but(beam_size=1) == DecodeSettings(min_length=3)
     assert own.but(temperature=1.0).candidates == 8
