@@ -23,10 +23,9 @@ _TUNED = {
     "train.warmup_steps": 100,
     "train.decoupled_decay": 0.1,
     "train.average": 0.1,
-    "decode.temperature": 0.7,
-    "decode.candidates": 12,
+    "decode.candidates": 48,
     "decode.max_length": 40,
-    "decode.batch_size": 16,
+    "decode.batch_size": 4,
 }
 
 TRANSFORMER_SIZES: dict[str, Changes] = {
@@ -51,6 +50,8 @@ TRANSFORMER_SIZES: dict[str, Changes] = {
         "train.optimizer": "muon",
         "train.learning_rate": 1.5e-2,
         "train.batch_size": 32,
+        "decode.temperature": 0.75,
+        "decode.recall": 0.75,
     },
     "tiny": {
         "model.width": 64,
@@ -78,6 +79,7 @@ RECURRENT_SIZES: dict[str, Changes] = {
         "model.embedding": 128,
         "model.tied": True,
         "train.learning_rate": 1.2e-2,
+        "decode.temperature": 0.7,
     },
     "tiny": {
         "model.width": 48,
