@@ -12,7 +12,7 @@ from dialogue_jax.layers.dot_product import attend, attend_to_self, scores
 from dialogue_jax.layers.packing import pack, pad
 from input_pipeline.layout import Text
 
-# Of a normed key's features. Scores then lie within this times the root of the depth.
+# The root mean square of a normed key. No score exceeds this times the root of the depth.
 _KEY_SIZE = 1.5
 
 

@@ -120,9 +120,8 @@ def _compare(runs: list[Run]) -> Comparison:
     def named(group: list[Run], place: float, row: str) -> tuple[float, System]:
         """A row of a paper has its name, unless that would be ambiguous."""
         is_unique = row and places.count((place, row)) == 1
-        return place, System(
-            row if is_unique else str(group[0].folder.path.relative_to(root)), group
-        )
+        name = row if is_unique else str(group[0].folder.path.relative_to(root))
+        return place, System(name, group)
 
     placed = (named(group, *place) for group, place in zip(groups.values(), places, strict=True))
     return Comparison([system for _, system in sorted(placed, key=lambda pair: pair[0])])
