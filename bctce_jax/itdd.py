@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from dialogue_jax.decoding.sampling import Dice
-from dialogue_jax.decoding.search import search
+from dialogue_jax.decoding.sampling import Sampling
+from dialogue_jax.decoding.search import Search
 from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.blocks import Sizes
@@ -136,5 +136,6 @@ class ITDD(TransformerModel):
 
         settings = DecodeSettings(beam_size=self.draft_beam, max_length=self.draft_tokens)
         caches = self.drafter.empty_caches(sources, self.draft_beam, self.draft_tokens)
-        tokens = search(step, caches, batch.examples, settings, Dice.of(settings)).tokens[:, 0]
+        search = Search(step, settings, batch.examples, Sampling.of(settings))
+        tokens = search(caches).tokens[:, 0]
         return unpacked(tokens != PAD, tokens)

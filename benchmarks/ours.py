@@ -19,8 +19,8 @@ from benchmarks import workloads
 from benchmarks.arithmetic import flops, matrix_rate, training_flops
 from dialogue_jax import backend, devices, get_config, registry
 from dialogue_jax.config import settings_of
-from dialogue_jax.decoding.sampling import Dice
-from dialogue_jax.decoding.search import decode
+from dialogue_jax.decoding.generator import Generator
+from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
@@ -80,7 +80,7 @@ class Decoding:
         self.writer = Writer(model, weights, settings)
         self.plan = self.writer.plan(examples)
         self.steps = even_sample(self.plan, count, model.cost)
-        plain = jax.jit(lambda *x: decode(model, settings, *x, Dice.of(settings)))
+        plain = jax.jit(lambda *x: Generator(model, settings)(*x, Sampling.of(settings)))
         self.flops_of = partial(flops, plain, weights, iterations=NEW_TOKENS)
 
     def __call__(self) -> dict:

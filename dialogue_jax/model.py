@@ -39,6 +39,11 @@ class DialogueModel(nn.Module):
         """The fields that lie side by side under the attention weights named "context"."""
         return ()
 
+    @property
+    def quotes(self) -> bool:
+        """Whether its replies mostly quote what it read. If so, it must have `step_through`."""
+        return False
+
     def check(self) -> None:
         """Refuses settings that cannot work, before any time is spent on data."""
 
@@ -60,6 +65,19 @@ class DialogueModel(nn.Module):
         position: Int[Array, ""],
     ) -> tuple[Prediction, State]:
         """The next token of each hypothesis, row after row."""
+        raise NotImplementedError
+
+    def step_through(
+        self,
+        memory: Memory,
+        state: State,
+        previous: Int[Array, " tokens"],
+        position: Int[Array, ""],
+    ) -> tuple[Prediction, State]:
+        """For one hypothesis: the token after each of several that start at `position`.
+
+        Decoding may go on from any of them, with the state that is returned.
+        """
         raise NotImplementedError
 
     @nn.nowrap

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Int
 
 from input_pipeline.examples import NO_TURN, Examples
-from input_pipeline.tokenizer import UNK, Tokenizer
+from input_pipeline.tokenizer import PAD, UNK, Tokenizer
 
 _CONTEXT = 8  # tokens on each side of an unknown one, by which its original is found
 _CODE = re.compile(r"```.*?```", re.DOTALL)
@@ -27,6 +27,15 @@ def text_of(reply: Int[np.ndarray, " steps"], example: Examples, tokenizer: Toke
     if tokenizer.keeps_line_breaks:
         return text
     return with_line_breaks(text, example.split.text(example.document[0]))
+
+
+def settled_text(reply: Int[np.ndarray, " steps"], example: Examples, tokenizer: Tokenizer) -> str:
+    """The start of an unfinished reply's text, as far as later tokens cannot change it."""
+    length = np.count_nonzero(reply != PAD)
+    for place in np.flatnonzero(reply == UNK)[::-1]:
+        length = place if place + _CONTEXT >= length else length
+    # The last word may go on, and it helps to decide the gap before the one that it follows.
+    return "".join(_GAP.split(text_of(reply[:length], example, tokenizer))[:-4])
 
 
 def unknown_texts(example: Examples, tokenizer: Tokenizer) -> dict[int, str]:

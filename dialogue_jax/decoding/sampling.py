@@ -9,14 +9,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dialogue_jax.decoding import filters
-from dialogue_jax.layers.packing import pad
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.layout import Text
 
 _BLOCK = 64
 
 
-class Dice(NamedTuple):
+class Sampling(NamedTuple):
     """The settings of sampling that can change with no new compilation."""
 
     seed: Any
@@ -28,9 +26,11 @@ class Dice(NamedTuple):
         temperature = np.clip(settings.temperature, 1e-30, 1e30)  # within the range of float32
         return cls(np.uint32(settings.seed), np.float32(temperature), np.float32(settings.top_p))
 
-    def shaken_by(self, text: Text) -> Self:
-        """With a seed for each row. The same noise at every turn of a chat would repeat words."""
-        ids = pad(text.ids, text).reshape(len(text.grid), -1)
+    def seeded_by(self, ids: Int[Array, "rows length"]) -> Self:
+        """The same settings, with each row's seed shifted by the tokens that it read.
+
+        With the same noise at every turn, a chat would repeat its words.
+        """
         return self._replace(seed=self.seed + ids.sum(1, jnp.uint32))
 
 
@@ -40,19 +40,19 @@ def sample(
     numbers: Int[Array, "rows samples"],
     position: Int[Array, ""],
     settings: DecodeSettings,
-    dice: Dice,
+    sampling: Sampling,
 ) -> Int[Array, "rows samples"]:
     """The noise goes by the example and the sample's number, whatever else is in the batch."""
-    logits = (log_probs - log_probs.max(-1, keepdims=True)) / dice.temperature
+    logits = (log_probs - log_probs.max(-1, keepdims=True)) / sampling.temperature
     if settings.top_k:
         logits = filters.top_k(logits, settings.top_k)
-    logits = jax.lax.cond(dice.top_p < 1, filters.top_p, lambda x, _: x, logits, dice.top_p)
+    logits = jax.lax.cond(sampling.top_p < 1, filters.top_p, lambda x, _: x, logits, sampling.top_p)
 
     def draw(seed: Array, example: Array, number: Array, logits: Array) -> Array:
         key = reduce(jax.random.fold_in, (position, example, number), jax.random.key(seed))
         return _draw(key, logits)
 
-    seeds = jnp.broadcast_to(dice.seed, examples.shape)
+    seeds = jnp.broadcast_to(sampling.seed, examples.shape)
     return jax.vmap(jax.vmap(draw, (None, None, 0, 0)))(seeds, examples, numbers, logits)
 
 

@@ -1,5 +1,6 @@
 """Decodes any number of examples, in batches of few shapes."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
@@ -10,24 +11,29 @@ from jaxtyping import Array, Int, PyTree
 from tqdm import tqdm
 
 from dialogue_jax import backend, devices
-from dialogue_jax.decoding.sampling import Dice
-from dialogue_jax.decoding.search import decode
+from dialogue_jax.decoding.generator import Generator
+from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import DecodeSettings
 from input_pipeline.examples import Examples
-from input_pipeline.layout import Batch, in_order
+from input_pipeline.layout import FILLER, Batch, in_order
 from input_pipeline.live import batch_of_one, live_batch, live_batches, snug_shape
 from input_pipeline.plan import Plan
 
 Tokens = Int[np.ndarray, "examples steps"]
 Written = tuple[Int[Array, " rows"], Int[Array, "rows steps"]]  # example numbers, and tokens
+# Is told an example's number and the tokens of its reply so far, which PAD follows.
+Watcher = Callable[[int, Int[np.ndarray, " steps"]], None]
+_TOKENS_BETWEEN_REPORTS = 4
 _MAX_SHAPES = 4
 _LIVE_EXAMPLES = 48  # up to here, a roomy shape that is compiled beats a tight one that is not
 _REPLIES_BEFORE_TUNING = 16  # a short chat would never win back the time
 
 
 class Writer:
+    """A model's weights with a way of decoding, ready to reply to examples."""
+
     def __init__(
         self,
         model: DialogueModel,
@@ -36,16 +42,14 @@ class Writer:
         blanks: tuple[int, ...] = (),
     ) -> None:
         self._model, self._weights, self._batch_size = model, weights, settings.batch_size
-        self._dice = Dice.of(settings)
-        # Only whether there is a temperature calls for another program; its value is in the dice.
+        self._sampling = Sampling.of(settings)
+        # Only whether there is a temperature calls for another program. Its value is an argument.
         temperature = float(settings.temperature > 0)
         fixed = replace(settings, seed=0, batch_size=1, temperature=temperature, top_p=1.0)
-        self._programs = _programs(model, fixed, blanks)
+        self._programs = _programs(Generator(model, fixed, blanks))
 
     def __call__(self, examples: Examples) -> Tokens:
         """The tokens of the best reply to each."""
-        if len(examples) == 1 and jax.process_count() == 1:
-            return in_order([self._programs.single(self._weights, examples, self._dice)])
         if len(examples) <= min(_LIVE_EXAMPLES, self._batch_size):
             return self.live(examples)
         plan, results = self.plan(examples), []
@@ -55,10 +59,17 @@ class Writer:
             jax.block_until_ready(results[-2:-1])  # a batch behind, so the device is never idle
         return in_order(results)
 
-    def live(self, examples: Examples) -> Tokens:
-        """The same, in shapes that do not depend on the examples."""
-        batches = live_batches(examples, self._model.reads)
-        return in_order([self._programs.whole(self._weights, x, self._dice) for x in batches])
+    def live(self, examples: Examples, watch: Watcher | None = None) -> Tokens:
+        """The tokens of the best reply to each, in shapes that seldom need compiling.
+
+        `watch` follows the replies as they grow, unless a beam or a consensus may yet change them.
+        """
+        programs, arguments = self._programs, (self._weights, self._sampling)
+        if len(examples) == 1 and jax.process_count() == 1:  # hosts must compile in step
+            batches = [programs.batch_for_one(examples, *arguments)]
+        else:
+            batches = list(live_batches(examples, self._model.reads))
+        return in_order([programs.reply(batch, *arguments, watch) for batch in batches])
 
     def plan(self, examples: Examples) -> Plan:
         return Plan(
@@ -71,7 +82,7 @@ class Writer:
         )
 
     def write(self, batch: Batch) -> Written:
-        return self._programs.spread(self._weights, batch, self._dice)
+        return self._programs.spread(self._weights, batch, self._sampling)
 
     def settle(self) -> int:
         """Waits for the compiling in the background, and counts the snug shapes so far."""
@@ -79,31 +90,48 @@ class Writer:
 
 
 class _Programs:
-    def __init__(
-        self, model: DialogueModel, settings: DecodeSettings, blanks: tuple[int, ...]
-    ) -> None:
-        def best(weights: PyTree, batch: Batch, dice: Dice) -> Written:
-            found = decode(model, settings, weights, batch, dice, blanks)
-            return batch.examples, found.tokens[:, 0]
+    """The compiled forms of a generator, which all writers with its settings share."""
 
-        def of_all(weights: PyTree, share: Batch, dice: Dice) -> Written:
-            return devices.gathered(best(weights, share, dice))
+    def __init__(self, generator: Generator) -> None:
+        def of_all(weights: PyTree, share: Batch, sampling: Sampling) -> Written:
+            best = generator(weights, share, sampling).tokens[:, 0]
+            return devices.gathered((share.examples, best))
 
-        self.whole = backend.jit(best)
         self.spread = devices.with_jit(of_all, (WHOLE, SPLIT, WHOLE), WHOLE)
         self.snug: dict[tuple, Future] = {}
-        self._reads, self._replies, self._background = model.reads, 0, ThreadPoolExecutor(1)
+        self._start, self._advance = backend.jit(generator.start), backend.jit(generator.advance)
+        self._generator, self._replies, self._background = generator, 0, ThreadPoolExecutor(1)
 
-    def single(self, weights: PyTree, example: Examples, dice: Dice) -> Written:
-        """In the roomy shape, until a snug one has been compiled in the background."""
-        shape, self._replies = snug_shape(example, self._reads), self._replies + 1
+    def reply(
+        self, batch: Batch, weights: PyTree, sampling: Sampling, watch: Watcher | None = None
+    ) -> Written:
+        """Decodes a batch on one device, pausing now and then to report if it is watched."""
+        settings = self._generator.settings
+        prefill, state = self._start(weights, batch, sampling)
+        if watch and settings.hypotheses == 1:
+            for until in range(
+                _TOKENS_BETWEEN_REPORTS, settings.max_length, _TOKENS_BETWEEN_REPORTS
+            ):
+                state = self._advance(weights, prefill, state, np.int32(until))
+                tokens, _, finished = jax.device_get(state.hypotheses)
+                if finished.all():
+                    break
+                for row in np.flatnonzero(batch.examples != FILLER):
+                    watch(batch.examples[row], tokens[row, 0])
+        state = self._advance(weights, prefill, state, np.int32(settings.max_length))
+        return batch.examples, np.asarray(state.hypotheses.tokens)[:, 0]
+
+    def batch_for_one(self, example: Examples, weights: PyTree, sampling: Sampling) -> Batch:
+        """One request in the roomy shape, until a snug one has been compiled in the background."""
+        reads, self._replies = self._generator.model.reads, self._replies + 1
+        shape = snug_shape(example, reads)
         key = tuple(shape.rooms.values())
         if key in self.snug and self.snug[key].done():
-            return self.whole(weights, batch_of_one(example, shape), dice)
+            return batch_of_one(example, shape)
         if self._replies > _REPLIES_BEFORE_TUNING and all(x.done() for x in self.snug.values()):
             batch = batch_of_one(example, shape)
-            self.snug[key] = self._background.submit(self.whole, weights, batch, dice)
-        return self.whole(weights, live_batch(example, self._reads), dice)
+            self.snug[key] = self._background.submit(self.reply, batch, weights, sampling)
+        return live_batch(example, reads)
 
 
 _programs = lru_cache(maxsize=32)(_Programs)

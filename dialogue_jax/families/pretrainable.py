@@ -38,6 +38,10 @@ class PretrainableModel(TransformerModel):
         )
         return Sizes(self.width, self.heads, self.inner, self.dropout, norm_first=True, parts=parts)
 
+    @property
+    def quotes(self) -> bool:
+        return bool(self.pretrained)
+
     def check(self) -> None:
         if not self.pretrained:
             super().check()

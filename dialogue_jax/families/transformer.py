@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.embedding import Embedding, Tokens
-from dialogue_jax.layers.packing import one_step, pad
+from dialogue_jax.layers.packing import consecutive, one_step, pad
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.transformer import Decoder
 from dialogue_jax.model import DialogueModel
@@ -77,6 +77,15 @@ class TransformerModel(DialogueModel):
         position: Int[Array, ""],
     ) -> tuple[Prediction, list[Source] | None]:
         return self._decode(memory, one_step(previous, position), state)
+
+    def step_through(
+        self,
+        memory: Memory,
+        state: list[Source],
+        previous: Int[Array, " tokens"],
+        position: Int[Array, ""],
+    ) -> tuple[Prediction, list[Source] | None]:
+        return self._decode(memory, consecutive(previous[None], position), state)
 
     @nn.nowrap
     def cost(self, sizes: grouping.Sizes) -> Any:

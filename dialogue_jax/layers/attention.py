@@ -26,11 +26,13 @@ class Source(NamedTuple):
     def only(self, visible: Bool[Array, "#rows #queries length"]) -> Self:
         return self._replace(mask=self.mask & visible)
 
-    def causal(self) -> Self:
-        return self.only(jnp.tri(self.mask.shape[-1], dtype=bool)[None])
+    def causal(self, start: Int[Array, ""] | int = 0, queries: int | None = None) -> Self:
+        """The same source, hidden after each query's position. The first query is at `start`."""
+        length = self.mask.shape[-1]
+        return self.only(jnp.arange(length) <= start + jnp.arange(queries or length)[None, :, None])
 
     def write(self, position: Int[Array, ""], new: Self) -> Self:
-        """As a cache, with one more position filled. Its axes start with rows and hypotheses."""
+        """The source as a cache, filled from `position` on. Its axes start (rows, hypotheses)."""
 
         def fill(past: Array, now: Array) -> Array:
             now = now.reshape(*past.shape[:2], *now.shape[1:])

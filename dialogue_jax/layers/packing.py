@@ -107,3 +107,8 @@ def one_step(ids: Int[Array, "rows hypotheses"], position: Int[Array, ""]) -> Te
     """A decoding step as a text, in which the hypotheses of a row are its tokens."""
     cells = jnp.arange(ids.size)
     return Text(ids.ravel(), jnp.full(ids.size, position), cells, cells.reshape(ids.shape))
+
+
+def consecutive(ids: Int[Array, "rows tokens"], position: Int[Array, ""]) -> Text:
+    """A stretch of each row's reply as a text, whose first token is at `position`."""
+    return one_step(ids, position)._replace(positions=position + jnp.indices(ids.shape)[1].ravel())

@@ -34,8 +34,8 @@ class RelativePositions(nn.Module):
     causal: bool = False
 
     @nn.compact
-    def __call__(self, length: int, position: Int[Array, ""] | None = None) -> Bias:
-        """The bias within a row, for every query or for the one at `position`.
+    def __call__(self, length: int, queries: Int[Array, " queries"] | None = None) -> Bias:
+        """The bias within a row, for queries at these positions or else at all.
 
         It is None for blocks that have no relative positions.
         """
@@ -44,7 +44,7 @@ class RelativePositions(nn.Module):
             return None
         table = self.param("table", nn.initializers.normal(1), (buckets.number, self.sizes.heads))
         by_offset = table.T[:, bucket_of(np.arange(1 - length, length), buckets, self.causal)]
-        queries = jnp.arange(length) if position is None else position[None]
+        queries = jnp.arange(length) if queries is None else queries
         return by_offset[:, jnp.arange(length) - queries[:, None] + length - 1]
 
 

@@ -13,7 +13,7 @@ from dialogue_jax.layers.basic import Dense, Dropout
 from dialogue_jax.layers.blocks import FEED_FORWARDS, NORMS, Sizes
 from dialogue_jax.layers.dot_product import Bias
 from dialogue_jax.layers.embedding import Tokens
-from dialogue_jax.layers.packing import one_step
+from dialogue_jax.layers.packing import consecutive
 from dialogue_jax.layers.positions import RelativePositions
 from input_pipeline.layout import Text
 
@@ -98,17 +98,26 @@ class DecoderLayer(nn.Module):
         self.feed = FeedForward(self.sizes)
 
     def __call__(
-        self, x: Tokens, reply: Text, sources: Sequence[Source], cache: Source | None, bias: Bias
+        self,
+        x: Tokens,
+        past: Text,
+        reply: Text,
+        sources: Sequence[Source],
+        cache: Source | None,
+        bias: Bias,
     ) -> tuple[Tokens, Source | None, Float[Array, "tokens length"]]:
-        """Also gives the cache with this step in it, and its log weights on the first source."""
-        source_of = partial(self.own.attention.source, self.own.add.read(x))
+        """The new vectors, the cache with these tokens in it, and the first source's log weights.
+
+        `past` and `reply` hold the same tokens: by hypothesis, and by the row of their sources.
+        """
+        own = self.own.attention.source(self.own.add.read(x), past)
         if cache is None:
-            own_text, own = reply, source_of(reply).causal()
-        else:  # each hypothesis has a past of its own, while those of a row share the sources
-            own_text = one_step(reply.ids[:, None], reply.positions[0])
-            cache = cache.write(reply.positions[0], source_of(own_text))
+            own = own.causal()
+        else:
+            cache = cache.write(past.positions[0], own)
             own = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), cache)
-        x = self.own(x, own_text, own, bias)
+            own = own.causal(past.positions[0], past.length)
+        x = self.own(x, past, own, bias)
         first = self.cross[0]
         log_weights = first.attention.log_weights(first.add.read(x), reply, sources[0])
         for attend, source in zip(self.cross, sources, strict=True):
@@ -146,13 +155,16 @@ class Decoder(nn.Module):
     def __call__(
         self, x: Tokens, reply: Text, sources: list[list[Source]], caches: list[Source] | None
     ) -> tuple[Tokens, list[Source] | None, Float[Array, "tokens length"]]:
-        """The whole reply or, given caches, one step. The log weights are the last layer's."""
-        if caches:
-            bias = self.positions(caches[0].mask.shape[-1], reply.positions[0])
+        """Decodes the whole reply or, given caches, its next tokens. See `DecoderLayer`."""
+        if caches:  # each hypothesis has a past of its own, while those of a row share the sources
+            rows, hypotheses, _, steps = caches[0].mask.shape
+            past = consecutive(reply.ids.reshape(rows * hypotheses, -1), reply.positions[0])
+            bias = self.positions(steps, past.positions[: past.length])
         else:
-            bias = self.positions(reply.length)
+            past, bias = reply, self.positions(reply.length)
         written: list[Source] = []
         for n, layer in enumerate(self.stack):
-            x, cache, log_weights = layer(x, reply, sources[n], caches[n] if caches else None, bias)
+            cache = caches[n] if caches else None
+            x, cache, log_weights = layer(x, past, reply, sources[n], cache, bias)
             written += [cache] if cache else []
         return self.end.read(x).astype(sources[0][0].keys.dtype), written or None, log_weights

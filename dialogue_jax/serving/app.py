@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -18,6 +18,7 @@ from dialogue_jax.serving.engine import Completion, Engine, Job
 from dialogue_jax.serving.guard import Guard, read_body
 from dialogue_jax.serving.protocol import ApiRequest, Refusal
 from dialogue_jax.serving.responses import ResponsesRequest
+from dialogue_jax.serving.stream import Stream
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_HEADERS = {
@@ -36,24 +37,19 @@ def create_app(responder: Responder, name: str, api_key: str | None = None) -> F
 
     async def complete(request: Request, job: Job) -> Completion:
         result = batcher.submit(job, job.kind)
-        # Nothing else can follow the body.
-        hung_up: asyncio.Future = asyncio.ensure_future(request.receive())
-        try:
-            await asyncio.wait([result, hung_up], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            hung_up.cancel()
-            result.cancel()
-        if result.cancelled():
-            raise ClientDisconnect
+        await _wait_for_client(request, result)
         return result.result()
 
     async def respond(request: Request, protocol: type[ApiRequest]) -> Response:
         async with guard.place_in_queue():
             asked = protocol.read(await read_body(request))
-            completion, answer = await complete(request, asked.job()), asked.answer(name)
-        if asked.stream:
-            return Response("".join(answer.replayed(completion)), media_type="text/event-stream")
-        return JSONResponse(answer.whole(completion))
+            job, answer = asked.job(), asked.answer(name)
+            if not asked.stream:
+                return JSONResponse(answer.whole(await complete(request, job)))
+            stream = Stream()
+            result = batcher.submit(job._replace(listener=stream.report), job.kind)
+            await _wait_for_client(request, result, stream.started)
+        return StreamingResponse(stream.events(answer, result), media_type="text/event-stream")
 
     @api.post("/chat/completions")
     async def chat_completions(request: Request) -> Response:
@@ -94,6 +90,23 @@ def create_app(responder: Responder, name: str, api_key: str | None = None) -> F
     for kind in (Refusal, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _refuse)
     return app
+
+
+async def _wait_for_client(
+    request: Request, result: asyncio.Future, *starts: asyncio.Future
+) -> None:
+    """Waits for a result, or for its start. If the client leaves first, the work is cancelled."""
+    hung_up = asyncio.ensure_future(request.receive())  # nothing else can follow the body
+    try:
+        await asyncio.wait([result, *starts, hung_up], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        hung_up.cancel()
+        if not any(start.done() for start in starts):
+            result.cancel()
+    if result.cancelled():
+        raise ClientDisconnect
+    if result.done():
+        result.result()  # a failure before the first word still gets its status
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

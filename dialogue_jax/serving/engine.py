@@ -1,7 +1,7 @@
 """Answers batches of requests with a trained model, and keeps the compiler out of their way."""
 
 import secrets
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from dialogue_jax.responder import Responder
 from input_pipeline.conversation import Conversation
 from input_pipeline.examples import Examples
 from input_pipeline.live import ROWS
+from input_pipeline.quoting import settled_text
 from input_pipeline.request import Request
 from input_pipeline.tokenizer import EOS, PAD
 
@@ -31,6 +32,7 @@ class Job(NamedTuple):
     seed: int | None = None
     stops: Sequence[str] = ()
     wants_explanation: bool = False
+    listener: Callable[[str], None] | None = None  # is told the reply so far, as it grows
 
     @property
     def kind(self) -> Hashable:
@@ -71,10 +73,17 @@ class Engine:
     def __call__(self, jobs: list[Job]) -> list[Completion]:
         """Does jobs of one kind, as one batch."""
         requests = self._responder.prepare(job.conversation for job in jobs)
+        pairs = list(zip(jobs, requests, strict=True))
+
+        def watch(number: int, tokens: Int[np.ndarray, " steps"]) -> None:
+            self._report(*pairs[number], tokens)
+
         if all(each.is_off_topic for each in requests.grounded):
             written = np.full((len(jobs), 1), EOS)
         else:  # for every row, since a smaller batch may not have been compiled
-            written = self._responder.writer(**self._decoding(jobs[0])).live(requests.examples)
+            writer = self._responder.writer(**self._decoding(jobs[0]))
+            is_watched = any(job.listener for job in jobs)
+            written = writer.live(requests.examples, watch if is_watched else None)
         return list(map(self._complete, jobs, requests, written))
 
     def capacity(self, jobs: list[Job]) -> int:
@@ -103,6 +112,14 @@ class Engine:
         seed = secrets.randbits(32) if job.seed is None else job.seed % 2**32
         return {"temperature": temperature, "top_p": top_p, "seed": seed}
 
+    def _report(self, job: Job, request: Request, tokens: Int[np.ndarray, " steps"]) -> None:
+        """Tells a job's listener as much of an unfinished reply as is sure to stand."""
+        if job.listener and not request.grounded.is_off_topic:
+            tokenizer = self._responder.encoder.tokenizer
+            text = settled_text(tokens[: job.max_tokens], request.example, tokenizer)
+            may_start_a_stop = max(map(len, job.stops), default=0)
+            job.listener(_until_stop(text, job.stops)[: max(len(text) - may_start_a_stop, 0)])
+
     def _complete(
         self, job: Job, request: Request, tokens: Int[np.ndarray, " steps"]
     ) -> Completion:
@@ -117,12 +134,14 @@ class Engine:
             return Completion(reply, read, written, responder.account_for(example, tokens))
         if job.max_tokens and written > job.max_tokens:
             tokens, written = tokens[: job.max_tokens], job.max_tokens
-        return Completion(_until_stop(responder.finish(request, tokens), job.stops), read, written)
+        reply = responder.finish(request, tokens)
+        text = _until_stop(reply.text, job.stops)
+        stopped = reply if text == reply.text else replace(reply, text=text, cut=False)
+        return Completion(stopped, read, written)
 
 
-def _until_stop(reply: Reply, stops: Sequence[str]) -> Reply:
-    ends = [reply.text.index(stop) for stop in stops if stop and stop in reply.text]
-    return replace(reply, text=reply.text[: min(ends)], cut=False) if ends else reply
+def _until_stop(text: str, stops: Sequence[str]) -> str:
+    return text[: min((text.index(stop) for stop in stops if stop and stop in text), default=None)]
 
 
 def _tokens_read(example: Examples, reads_documents: bool) -> int:

@@ -2,7 +2,6 @@
 
 import abc
 import json
-import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -19,7 +18,6 @@ from input_pipeline.roles import DOCUMENT_ROLES
 
 MAX_MESSAGES = 2000
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
-_WORD = re.compile(r"\S+|\s+\S*")
 Json = dict[str, Any]
 Nothing = Annotated[list[Any], Field(max_length=0)] | None
 
@@ -77,12 +75,6 @@ class Answer(abc.ABC):
 
     @abc.abstractmethod
     def closing(self, completion: Completion) -> Iterator[str]: ...
-
-    def replayed(self, completion: Completion) -> Iterator[str]:
-        """The stream of a reply that is finished already, a word at a time."""
-        yield from self.opening()
-        yield from map(self.delta, _WORD.findall(completion.reply.text))
-        yield from self.closing(completion)
 
 
 class ApiRequest(BaseModel, abc.ABC):

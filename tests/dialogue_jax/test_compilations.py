@@ -64,7 +64,10 @@ def test_many_single_replies_move_to_a_snug_shape_and_stay_the_same(name):
 
 
 @pytest.mark.parametrize("own", [{}, {"decode.temperature": 0.7, "decode.candidates": 2}])
-def test_a_server_starts_with_three_programs_and_no_request_waits_for_more(trained, own, compiled):
+def test_a_server_starts_with_five_programs_and_no_request_waits_for_more(
+    trained, own, compiled, monkeypatch
+):
+    monkeypatch.setattr("dialogue_jax.decoding.writer._REPLIES_BEFORE_TUNING", 1000)
     model = dialogue_jax.load(trained("bctce"), overrides={"decode.max_length": 11} | own)
     job = Job(Conversation.of(["Which word?"], "Word: tiger."))
     with compiled() as at_start:
@@ -74,7 +77,8 @@ def test_a_server_starts_with_three_programs_and_no_request_waits_for_more(train
         for temperature, top_p in itertools.product([None, 0, 0.3, 2], [None, 0, 0.5, 1]):
             engine([job._replace(temperature=temperature, top_p=top_p)])
         engine([job._replace(wants_explanation=True)])
-    assert 0 < len(at_start) <= 3
+        engine([job._replace(listener=print)])
+    assert 0 < len(at_start) <= 5
     assert not later
 
 

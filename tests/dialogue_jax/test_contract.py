@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from dialogue_jax import backend, devices, get_config, registry
-from dialogue_jax.decoding.sampling import Dice
-from dialogue_jax.decoding.search import decode
+from dialogue_jax.decoding.generator import Generator
+from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings, TrainSettings
 from dialogue_jax.training.step import TrainStep
@@ -121,9 +121,8 @@ def test_a_preset_builds_in_mixed_precision(name, size):
         weights = backend.cast_kernels(model.initial_params(key, batch), jnp.bfloat16)
         loss = partial(model.apply, rngs={"dropout": key}, method="loss")
         value, _ = jax.value_and_grad(lambda x: loss({"params": x}, batch, 0))(weights)
-        return value, decode(
-            model, DecodeSettings(temperature=1.0), weights, batch, Dice(0, 1, 1)
-        ).tokens
+        generate = Generator(model, DecodeSettings(temperature=1.0))
+        return value, generate(weights, batch, Sampling(0, 1, 1)).tokens
 
     loss, tokens = jax.eval_shape(train_and_sample, jax.random.key(0), batch)
     assert (loss.dtype, tokens.shape) == (jnp.float32, (len(batch.examples), 1, 64))

@@ -14,11 +14,14 @@ from scipy.special import log_softmax
 
 from dialogue_jax.config import get_config, settings_of
 from dialogue_jax.decoding import consensus, filters
-from dialogue_jax.decoding.sampling import Dice, sample
-from dialogue_jax.decoding.search import search
+from dialogue_jax.decoding.generator import Generator
+from dialogue_jax.decoding.sampling import Sampling, sample
+from dialogue_jax.decoding.search import Search, SearchState
+from dialogue_jax.decoding.speculation import GUESSES, guess, speculate
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.settings import DecodeSettings
 from input_pipeline.errors import InputError
+from input_pipeline.live import live_batch
 from input_pipeline.tokenizer import BOS, EOS, PAD
 from tests import support
 
@@ -42,8 +45,8 @@ def searcher(rows, **options):
         def step(state, previous, _):
             return table[follow(state, previous)], follow(state, previous)
 
-        start, dice = jnp.zeros((rows, settings.hypotheses), int), Dice.of(settings)
-        return search(step, start, jnp.arange(rows), settings, dice._replace(seed=seed))
+        start, sampling = jnp.zeros((rows, settings.hypotheses), int), Sampling.of(settings)
+        return Search(step, settings, jnp.arange(rows), sampling._replace(seed=seed))(start)
 
     return jax.jit(run)
 
@@ -129,7 +132,7 @@ def test_samples_follow_the_distribution_over_a_vocabulary_of_several_blocks():
     probs[[0, 63, 64, 70, 199]] = 0.1, 0.2, 0.05, 0.25, 0.4  # and none in the third block
     settings, log_probs = DecodeSettings(temperature=1.0), jnp.log(np.tile(probs, (100, 80, 1)))
     tokens = sample(
-        log_probs, jnp.arange(100), jnp.indices((100, 80))[1], 0, settings, Dice.of(settings)
+        log_probs, jnp.arange(100), jnp.indices((100, 80))[1], 0, settings, Sampling.of(settings)
     )
     shares = np.bincount(tokens.ravel()) / tokens.size
     np.testing.assert_allclose(shares, probs, atol=0.02)
@@ -218,3 +221,58 @@ def test_a_reply_is_the_same_alone_and_beside_longer_ones(name, options):
     together = write(examples)
     assert len(np.unique(together, axis=0)) > 1
     np.testing.assert_array_equal(together, [write(examples[[n]])[0] for n in range(len(examples))])
+
+
+@cache
+def speculator(**options):
+    settings = DecodeSettings(max_length=20, **options)
+
+    def run(table, source):
+        def step_through(states, previous, position):
+            """Its state is the toy's at each position, so that it can go back to any of them."""
+            for n, token in enumerate(previous):
+                states = states.at[position + n + 1].set(follow(states[position + n], token))
+            return table[states[position + 1 + jnp.arange(len(previous))]], states
+
+        rows, states = jnp.arange(1), jnp.zeros(settings.max_length + GUESSES + 1, int)
+        search = Search(None, settings, rows, Sampling.of(settings))
+        start = SearchState.start(states, rows, settings)
+        return speculate(search, step_through, source, start, settings.max_length).hypotheses
+
+    return jax.jit(run)
+
+
+@pytest.mark.parametrize(
+    "rules", [{"min_length": 12}, {"min_length": 4, "block_ngrams": 3}], ids=str
+)
+@given(seeds, st.lists(st.integers(0, 29), max_size=4))
+def test_speculation_gives_the_greedy_reply_however_good_its_guesses(rules, seed, mistakes):
+    _, plain = decode(toy(seed), max_length=20, **rules)
+    source = np.pad(plain.tokens.ravel(), 5, constant_values=WORDS[0])
+    source[mistakes] = WORDS[1]
+    found = speculator(**rules)(toy(seed), source)
+    np.testing.assert_array_equal(found.tokens, plain.tokens)
+    np.testing.assert_allclose(found.log_prob, plain.log_prob, atol=1e-4)
+
+
+def test_a_guess_follows_the_longest_match():
+    source = jnp.array([9, 5, 6, 4, 5, *range(10, 20)])
+    assert guess(source, jnp.array([7, 4, 5, PAD]), 3).tolist() == list(range(10, 10 + GUESSES))
+
+
+@pytest.mark.parametrize("name", ["transformer", "bctce,copy"])
+def test_a_pretrained_model_speculates_alone_and_writes_what_it_does_in_a_batch(name):
+    name, comma, options = name.partition(",")
+    model = support.small_model(name, f",pretrained{comma}{options}")
+    examples, settings = support.random_examples(4), DecodeSettings(min_length=12, max_length=12)
+    params = support.random_params(model, support.one_batch(model, examples))
+    together, generator = Writer(model, params, settings)(examples), Generator(model, settings)
+    start, advance = jax.jit(generator.start), jax.jit(generator.advance)
+    for row, expected in enumerate(together):
+        batch = live_batch(examples[[row]], model.reads)
+        prefill, state = start(params, batch, Sampling.of(settings))
+        quoted = prefill._replace(ids=prefill.ids.at[0, :12].set(expected))
+        assert advance(params, quoted, state, 1).position == 1 + GUESSES
+        for source in (prefill, quoted):
+            found = advance(params, source, state, 12).hypotheses
+            np.testing.assert_array_equal(found.tokens[0, 0], expected)

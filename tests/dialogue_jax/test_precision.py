@@ -10,8 +10,8 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 from dialogue_jax import backend, devices
-from dialogue_jax.decoding.sampling import Dice
-from dialogue_jax.decoding.search import decode
+from dialogue_jax.decoding.generator import Generator
+from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.settings import DecodeSettings
 from tests import support
 
@@ -67,7 +67,7 @@ def computed(name, dtype, is_optimised):
 
     def train_and_decode(weights, batch):
         loss, gradient = jax.value_and_grad(support.loss, 1)(model, weights, batch)
-        beam = decode(model, settings, weights, batch, Dice.of(settings))
+        beam = Generator(model, settings)(weights, batch, Sampling.of(settings))
         return loss, ravel_pytree(gradient)[0], beam
 
     jax.config.update("jax_disable_most_optimizations", not is_optimised)

@@ -5,12 +5,15 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import dialogue_jax
 from dialogue_jax.papers import adds_to
 from dialogue_jax.pretrained.t5 import T5
 from dialogue_jax.training.checks import check_frozen
 from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.quoting import settled_text
 from tests import support
 
 
@@ -71,6 +74,26 @@ def test_what_the_vocabulary_lacks_is_quoted_as_it_was_written(run, document):
     responder = dialogue_jax.load(run)
     request = responder.requests([{"turns": ["Which word?"], "document": document}])
     assert responder.text(responder.encoder.tokenizer.encode([document])[0], request) == document
+
+
+@pytest.fixture(scope="module")
+def responder(run):
+    return dialogue_jax.load(run)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["I like", "Muñoz", "{a}", "Peña", "👍", "\n- one", "tiger"]), min_size=4
+    )
+)
+def test_settled_text_is_never_taken_back(responder, words):
+    document = " ".join(words)
+    request = responder.requests([{"turns": ["Which word?"], "document": document}])
+    tokenizer = responder.encoder.tokenizer
+    reply = tokenizer.encode([f"{' '.join(words[1:])} and so it is as I like it"])[0]
+    settled = [settled_text(reply[:n], request, tokenizer) for n in range(len(reply))]
+    assert all(map(responder.text(reply, request).startswith, settled))
+    assert settled[-1].endswith(" as I")
 
 
 def test_a_request_is_laid_out_as_its_example_was_in_evaluation(run):

@@ -19,6 +19,20 @@ MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
 OFF_TOPIC = "Who won the football match?"
 
 
+@contextlib.contextmanager
+def serving(responder, name, api_key=None):
+    """Gives the address of a server in this process."""
+    app, port = create_app(responder, name, api_key), runs.free_port()
+    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    runs.wait_until(lambda: server.started or not thread.is_alive(), [])
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.should_exit = True
+
+
 @pytest.fixture(scope="session")
 def articles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("articles")
@@ -44,13 +58,8 @@ def served(responders):
 
     def address(model, api_key=None, document=None):
         if (model, api_key, document) not in addresses:
-            app, port = create_app(responders(model, document), model, api_key), runs.free_port()
-            server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
-            thread = threading.Thread(target=server.run, daemon=True)
-            thread.start()
-            stack.callback(setattr, server, "should_exit", True)
-            runs.wait_until(lambda: server.started or not thread.is_alive(), [])
-            addresses[model, api_key, document] = f"http://127.0.0.1:{port}"
+            server = serving(responders(model, document), model, api_key)
+            addresses[model, api_key, document] = stack.enter_context(server)
         return addresses[model, api_key, document]
 
     with contextlib.ExitStack() as stack:

@@ -5,18 +5,20 @@ import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
+from dialogue_jax.config import settings_of
 from dialogue_jax.serving import guard
 from dialogue_jax.serving.batcher import Batcher
 from dialogue_jax.serving.chat_completions import ChatRequest
 from dialogue_jax.serving.engine import Engine
 from tests import runs, support
-from tests.serving.conftest import ASKING
+from tests.serving.conftest import ASKING, serving
 
 BODY = json.dumps({"messages": ASKING})
 HEAD = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}"
@@ -47,6 +49,24 @@ def test_the_official_client_holds_a_conversation_streamed_and_not(client):
     assert [x.choices[0].delta.content for x in chunks] == ["", "It", " is", " tiger.", None]
     assert chunks[-1].choices[0].finish_reason == "stop"
     assert last.usage.prompt_tokens > first.usage.prompt_tokens > last.usage.completion_tokens > 0
+
+
+def test_words_are_streamed_before_the_reply_is_finished(responders, monkeypatch):
+    model = responders("bctce")
+    model = replace(model, settings=settings_of(model.settings, {"decode.min_length": 30}))
+    heard, finish = threading.Event(), Engine._complete
+    monkeypatch.setattr(Engine, "_complete", lambda *x: heard.wait(30) and finish(*x))
+    with (
+        serving(model, "bctce") as address,
+        openai.OpenAI(base_url=f"{address}/v1", api_key="none") as client,
+    ):
+        for options in ({}, {"max_tokens": 9}, {"stop": "tiger"}):
+            words = []
+            for chunk in ask(client, stream=True, **options):
+                words += filter(None, [chunk.choices[0].delta.content])
+                if words:
+                    heard.set()
+            assert "".join(words) == said(ask(client, **options))[0]
 
 
 def test_null_stands_for_any_option_and_for_an_assistants_silence(client):
