@@ -15,17 +15,17 @@ from dialogue_jax.families.transformer import Memory
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.embedding import Tokens
-from dialogue_jax.layers.packing import closed_up
+from dialogue_jax.layers.packing import left_aligned
 from dialogue_jax.layers.positions import RelativePositions
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.transformer import Attend, Encoder, FeedForward, Residual
-from input_pipeline import grouping
+from input_pipeline.batching.batch import Batch, Text
+from input_pipeline.batching.grouping import Dimensions
 from input_pipeline.errors import require
-from input_pipeline.layout import Batch, Text
 
 
 class ContextEncoder(nn.Module):
-    """Each channel attends to itself, then both to both."""
+    """An encoder in which each of two channels attends to itself, and then both to both."""
 
     sizes: Sizes
     layers: int
@@ -47,7 +47,7 @@ class ContextEncoder(nn.Module):
 
 
 class CopyGate(Dense):
-    """The log-odds of generating a token rather than copying it."""
+    """A layer that gives the log-odds of generating a token rather than copying it."""
 
     features: int = 1
     starts_shut: bool = False
@@ -127,9 +127,9 @@ class BCTCE(PretrainableModel):
         return Prediction(logits, pointer, attention | {"copy": nn.sigmoid(-gate[:, 0])})
 
     @nn.nowrap
-    def cost(self, sizes: grouping.Sizes) -> Any:
-        dialogue, document = sizes.get("dialogue", 0), sizes.get("document", 0)
-        context = dialogue + document + sizes.get("reply", 0)
+    def cost(self, dims: Dimensions) -> Any:
+        dialogue, document = dims.get("dialogue", 0), dims.get("document", 0)
+        context = dialogue + document + dims.get("reply", 0)
         return dialogue**2 + document**2 + context**2 + 400.0 * self.width
 
     @nn.nowrap
@@ -152,6 +152,6 @@ class BCTCE(PretrainableModel):
         dialogue, document = batch.dialogue if self.history else batch.utterance, batch.document
         context = self.joined(dialogue, document) if self.document else dialogue
         if isinstance(self.read_context, Encoder):
-            return self.read_context(self.embed(context), closed_up(context)), context
+            return self.read_context(self.embed(context), left_aligned(context)), context
         u, d = self.embed(dialogue), self.embed(document)
-        return self.read_context(u, dialogue, d, document, closed_up(context)), context
+        return self.read_context(u, dialogue, d, document, left_aligned(context)), context

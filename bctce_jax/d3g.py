@@ -17,8 +17,8 @@ from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import GRU, Bidirectional, final_states
+from input_pipeline.batching.batch import Batch, Text
 from input_pipeline.errors import require
-from input_pipeline.layout import Batch, Text
 
 Tokens = Float[Array, "tokens _"]
 State = tuple[list[Vector], Vector]  # of the layers, and the last summary of the sources
@@ -26,13 +26,15 @@ _LEAST_WEIGHT = 1e-30  # so that padding has a logarithm
 
 
 class Memory(NamedTuple):
+    """What D3G's decoder starts from, attends to and copies from."""
+
     start: State
     sources: list[Attended]  # in the order of `reads`
     ids: Int[Array, "rows length"]  # of all three, side by side
 
 
 class Align(nn.Module):
-    """Each token, with what it finds in another text."""
+    """A layer that joins each token with what it finds in another text."""
 
     @nn.compact
     def __call__(self, x: Tokens, text: Text, other: Tokens, other_text: Text) -> Tokens:
@@ -42,6 +44,8 @@ class Align(nn.Module):
 
 
 class D3G(RecurrentModel):
+    """A recurrent model that aligns the question with the history and the document, and copies."""
+
     embedding: int = 512
     dropout: float = 0.1
 
@@ -85,7 +89,7 @@ class D3G(RecurrentModel):
         return (states, context), Step(s, word, [context], attention)
 
     def predict(self, memory: Memory, step: Step, text: Text) -> Prediction:
-        """A gate shares the probability among the vocabulary and the sources that have tokens."""
+        """Shares the probability, by a gate, among the vocabulary and the three sources."""
         logits = self.vocab_out(jnp.tanh(self.vocab_hidden(step.output, *step.context)))
         gate = self.gate(step.output, *step.context, step.word).astype(jnp.float32)
         generated = gate[:, :1] + nn.log_softmax(logits.astype(jnp.float32))

@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 
 
 def context_encoder(encoder: PyTree) -> PyTree:
-    """Both channels start from the same weights, and go their own ways in training."""
+    """The context encoder's parameters, in which both channels start from T5's encoder."""
     params = {}
     for name, part in encoder.items():
         match name.split("_"):
@@ -24,7 +24,10 @@ def context_encoder(encoder: PyTree) -> PyTree:
 
 
 def decoder(t5_decoder: PyTree, source_count: int) -> PyTree:
-    """T5's cross-attention reads the first source, and a muted copy reads any second."""
+    """The decoder's parameters, with T5's cross-attention on the first source.
+
+    A muted copy of it reads any second source.
+    """
     if source_count == 1:
         return t5_decoder
     return {
@@ -34,6 +37,7 @@ def decoder(t5_decoder: PyTree, source_count: int) -> PyTree:
 
 
 def shut_gate(width: int) -> PyTree:
+    """The parameters of a copy gate that lets nothing be copied."""
     shapes = {"kernel": (width, 1), "bias": (1,), "opening": ()}
     return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 

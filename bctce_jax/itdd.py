@@ -16,19 +16,21 @@ from dialogue_jax.families.transformer import Memory, TransformerModel
 from dialogue_jax.layers.attention import Source
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.embedding import Tokens
-from dialogue_jax.layers.packing import each_sequence, nth_sequence, one_step, shift_right, unpacked
+from dialogue_jax.layers.packing import nth_sequence, one_step, shift_right, unpacked
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.transformer import Attend, Decoder, Encoder, FeedForward, Residual
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline import grouping
+from input_pipeline.batching.batch import Batch, Text
+from input_pipeline.batching.grouping import Dimensions
 from input_pipeline.errors import require_known
-from input_pipeline.layout import Batch, Text
-from input_pipeline.tokenizer import PAD
+from input_pipeline.tokens.tokenizer import PAD
 
 Encoded = tuple[Tokens, Text]
 
 
 class IncrementalLayer(nn.Module):
+    """A layer in which a turn attends to itself, its document and the turns before it."""
+
     sizes: Sizes
 
     def setup(self) -> None:
@@ -44,7 +46,7 @@ class IncrementalLayer(nn.Module):
 
 
 class IncrementalEncoder(nn.Module):
-    """Reads the turns from the oldest on, each with its document and the reading of the last."""
+    """An encoder of each turn, from the oldest on, with its document and the turn before it."""
 
     sizes: Sizes
     layers: int
@@ -55,13 +57,13 @@ class IncrementalEncoder(nn.Module):
 
     def __call__(self, words: Tokens, documents: Tokens, batch: Batch) -> Encoded:
         # A row's documents are projected once, side by side, and each turn sees one of them.
-        rows, sections, length = batch.documents.grid.shape
+        rows, length = len(batch.examples), batch.documents.length
         side_by_side = batch.documents._replace(grid=batch.documents.grid.reshape(rows, -1))
         sources = [x.to_document.attention.source(documents, side_by_side) for x in self.stack]
         context: Any = None
         for k in reversed(range(batch.turns.grid.shape[1])):
-            x, turn = nth_sequence(words, batch.turns, k)
-            on_show = jnp.arange(sections).repeat(length) == batch.shown[:, k, None, None]
+            x, turn = nth_sequence(words, batch.turns, rows, k)
+            on_show = jnp.arange(side_by_side.length) // length == batch.shown[:, k, None, None]
             for layer, source in zip(self.stack, sources, strict=True):
                 x = layer(x, turn, source.only(on_show), context)
             context = self.end.read(x), turn
@@ -69,6 +71,8 @@ class IncrementalEncoder(nn.Module):
 
 
 class ITDD(TransformerModel):
+    """An incremental encoder with two decoders. The second rewrites the first one's draft."""
+
     norm_first: bool = True
     draft_beam: int = 5
     draft_tokens: int = 50
@@ -89,12 +93,12 @@ class ITDD(TransformerModel):
         self.drafter = Decoder(self.sizes, self.layers, self.source_count)
 
     def encode(self, batch: Batch) -> Memory:
-        """The draft is decoded freely, so it tells the second pass nothing of the true reply."""
+        """Encodes the document and a draft, which is decoded with no sight of the true reply."""
         sources, document = self._read(batch)
         return self.remember(document, self._turn(self._free_draft(sources, batch)))
 
     def loss(self, batch: Batch, step: Int[Array, ""]) -> Float[Array, ""]:
-        """Of both passes."""
+        """The summed loss of the draft and of the rewrite."""
         (sources, document), previous = self._read(batch), shift_right(batch.reply)
         first, _ = self._draft(sources, previous, None)
         is_forced = self.training_draft == "forced"
@@ -104,28 +108,30 @@ class ITDD(TransformerModel):
         return -(first.score(batch.reply) + second.score(batch.reply)).sum()
 
     @nn.nowrap
-    def cost(self, sizes: grouping.Sizes) -> Any:
-        turns = 2 * self.width * sizes["depth"] * sizes["turns"]
-        return sizes["sections"] * sizes["documents"] ** 2 + turns + 400.0 * self.width
+    def cost(self, dims: Dimensions) -> Any:
+        turns = 2 * self.width * dims["depth"] * dims["turns"]
+        return dims["sections"] * dims["documents"] ** 2 + turns + 400.0 * self.width
 
     def _read(self, batch: Batch) -> tuple[list[list[Source]], Encoded]:
         """What the first pass attends to, and the reply's document."""
-        documents = self.read_document(self.embed(batch.documents), each_sequence(batch.documents))
+        documents = self.read_document(self.embed(batch.documents), batch.documents)
         context = self.read_context(self.embed(batch.turns), documents, batch)
         sources = self.drafter.sources(context, self._turn(batch.utterance))
-        return sources, nth_sequence(documents, batch.documents, 0)
+        return sources, nth_sequence(documents, batch.documents, len(batch.examples), 0)
 
     def _turn(self, text: Text) -> Encoded:
+        """Encodes one turn, or a draft."""
         return self.read_turn(self.embed(text), text), text
 
     def _draft(
         self, sources: list[list[Source]], previous: Text, caches: list[Source] | None
     ) -> tuple[Prediction, list[Source] | None]:
+        """The first decoder's predictions, for a whole reply or for one step."""
         h, caches, _ = self.drafter(self.embed(previous), previous, sources, caches)
         return Prediction(self.embed.logits(h)), caches
 
     def _free_draft(self, sources: list[list[Source]], batch: Batch) -> Text:
-        """With no dropout and no gradient."""
+        """Decodes a draft by beam search, with no dropout and no gradient."""
         model, variables = self.unbind()
         variables, sources = jax.lax.stop_gradient((variables, sources))
 

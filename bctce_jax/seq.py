@@ -9,19 +9,23 @@ from dialogue_jax.layers.additive import Attended
 from dialogue_jax.layers.bilinear import BilinearAttention
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.recurrent import LSTM, Bidirectional, final_states
+from input_pipeline.batching.batch import Batch, Text
 from input_pipeline.errors import require
-from input_pipeline.layout import Batch, Text
 
 State = tuple[list[Vector], Vector]  # of the layers, and the last output, which is fed back
 
 
 class Memory(NamedTuple):
+    """What SEQ's decoder starts from and reads."""
+
     start: State
     dialogue: Attended
     constants: list[Vector]  # read at every step
 
 
 class SEQ(RecurrentModel):
+    """An LSTM encoder and decoder, with attention on the dialogue and input feeding."""
+
     embedding: int = 512
     dropout: float = 0.1
     history: bool = True  # without it, the newest turn alone
@@ -62,7 +66,7 @@ class SEQ(RecurrentModel):
 
 
 class SEQS(SEQ):
-    """The same encoder sums the document up in one vector, which the decoder reads at each step."""
+    """SEQ, whose encoder also sums the document up in a vector that is read at every step."""
 
     @property
     def reads(self) -> tuple[str, ...]:

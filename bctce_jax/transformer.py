@@ -2,9 +2,9 @@
 
 from dialogue_jax.families.pretrainable import PretrainableModel
 from dialogue_jax.families.transformer import Memory
-from dialogue_jax.layers.packing import closed_up
+from dialogue_jax.layers.packing import left_aligned
 from dialogue_jax.layers.transformer import Encoder
-from input_pipeline.layout import Batch
+from input_pipeline.batching.batch import Batch
 
 
 class Transformer(PretrainableModel):
@@ -22,4 +22,4 @@ class Transformer(PretrainableModel):
 
     def encode(self, batch: Batch) -> Memory:
         text = self.joined(batch.dialogue, batch.document)
-        return self.remember((self.encoder(self.embed(text), closed_up(text)), text))
+        return self.remember((self.encoder(self.embed(text), left_aligned(text)), text))

@@ -12,11 +12,11 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import PyTree
 
 from dialogue_jax.model import DialogueModel
-from input_pipeline.layout import Batch
+from input_pipeline.batching.batch import Batch
 
 
 def flops(function: jax.stages.Wrapped, *arguments: object, iterations: int = 1) -> float:
-    """Of its matrix products, padding included.
+    """The operations in a function's matrix products, padding included.
 
     A `while` loop counts `iterations` times, and a choice counts as its middling branch.
     """
@@ -47,7 +47,7 @@ def training_flops(model: DialogueModel, params: PyTree, batches: list[Batch]) -
 
 
 def matrix_rate(dtype: jnp.dtype) -> float:
-    """FLOP a second in a large product, at best."""
+    """The most operations a second that a large matrix product reaches."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
     x, multiply, times = jnp.ones((size, size), dtype), jax.jit(jnp.matmul), []
     for _ in range(8):

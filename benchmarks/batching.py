@@ -9,8 +9,8 @@ from unittest import mock
 import numpy as np
 
 from dialogue_jax.cli.main import main
-from input_pipeline.layout import FILLER
-from input_pipeline.plan import Plan
+from input_pipeline.batching.batch import FILLER
+from input_pipeline.batching.plan import Plan
 
 
 def deal_plainly(plan: Plan, group: np.ndarray, random: np.random.Generator) -> np.ndarray:

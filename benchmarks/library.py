@@ -18,11 +18,11 @@ from statistics import mean, median, quantiles
 from typing import NamedTuple
 
 import dialogue_jax
-from dialogue_jax.claims import unsupported
-from input_pipeline.bm25 import Bm25, words_of
-from input_pipeline.conversation import Conversation
+from dialogue_jax.replying.claims import unsupported
 from input_pipeline.library.library import open_library
-from input_pipeline.request import Request
+from input_pipeline.passages.bm25 import Bm25, words_of
+from input_pipeline.passages.request import Request
+from input_pipeline.reading.conversation import Conversation
 
 GREETINGS = (
     "Hi", "Hello!", "hey there", "Good morning", "Good afternoon, how are you?",
@@ -102,7 +102,7 @@ def evidence(support: Path, run: Path, split: str) -> None:
     )
 
     def is_read(case: Case, request: Request) -> bool:
-        passages = request.passages(responder.encoder.tokenizer)
+        passages = request.passages(responder.preprocessor.tokenizer)
         needed, read = set(words_of(case.evidence)), words_of(" ".join(x.text for x in passages))
         return len(needed.difference(read)) <= 0.1 * len(needed)
 

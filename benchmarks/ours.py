@@ -17,17 +17,18 @@ import numpy as np
 
 from benchmarks import workloads
 from benchmarks.arithmetic import flops, matrix_rate, training_flops
-from dialogue_jax import backend, devices, get_config, registry
+from dialogue_jax import get_config, registry
 from dialogue_jax.config import settings_of
 from dialogue_jax.decoding.generator import Generator
 from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.decoding.writer import Writer
+from dialogue_jax.hardware import backend, devices
 from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
-from input_pipeline.examples import Examples
-from input_pipeline.feed import feed
-from input_pipeline.live import live_batch
-from input_pipeline.plan import Plan
+from input_pipeline.batching.feed import feed
+from input_pipeline.batching.live import live_batch
+from input_pipeline.batching.plan import Plan
+from input_pipeline.tokens.examples import Examples
 
 NEW_TOKENS = 20
 
@@ -35,14 +36,14 @@ NEW_TOKENS = 20
 def even_sample(plan: Plan, count: int, cost) -> list[int]:
     """Steps of the first epoch, with cheap and costly ones in proportion."""
 
-    def of_group(rooms: dict) -> float:
-        sizes = {name: room.length for name, room in rooms.items()}
+    def of_group(channels: dict) -> float:
+        sizes = {name: size.length for name, size in channels.items()}
         several = {"depth": "turns", "sections": "documents"}
         return cost(
-            sizes | {k: rooms[name].sequences for k, name in several.items() if name in rooms}
+            sizes | {k: channels[name].sequences for k, name in several.items() if name in channels}
         )
 
-    costs = [of_group(shape.rooms) for shape in plan.shapes]
+    costs = [of_group(shape.channels) for shape in plan.shapes]
     steps = sorted(
         range(plan.steps_per_epoch), key=lambda n: sum(costs[x.group] for x in plan.batch(n))
     )
@@ -50,6 +51,8 @@ def even_sample(plan: Plan, count: int, cost) -> list[int]:
 
 
 class Training:
+    """A pass of training steps, with their input pipeline."""
+
     def __init__(self, model, step: TrainStep, state, plan: Plan, count: int) -> None:
         self.model, self.step, self.state, self.plan = model, step, state, plan
         self.steps = even_sample(plan, count, model.cost)
@@ -69,13 +72,15 @@ class Training:
 
     def work(self) -> dict:
         batches = [batch for number in self.steps for batch in self.plan.lay_out(number)]
-        texts = [getattr(x, name) for x in batches for name in self.plan.shapes[0].rooms]
+        texts = [getattr(x, name) for x in batches for name in self.plan.shapes[0].channels]
         real, packed = np.sum([(text.real.sum(), text.ids.size) for text in texts], axis=0)
         count = training_flops(self.model, self.state.params, batches)
         return {"flops": count, "padding": 1 - real / packed}
 
 
 class Decoding:
+    """A pass of decoding in batches."""
+
     def __init__(self, model, weights, settings, examples: Examples, count: int) -> None:
         self.writer = Writer(model, weights, settings)
         self.plan = self.writer.plan(examples)
@@ -95,6 +100,8 @@ class Decoding:
 
 
 class Replying:
+    """A pass of replies to one request at a time."""
+
     def __init__(self, writer: Writer, examples: Examples, count: int) -> None:
         self.writer = writer
         self.examples = [
@@ -105,7 +112,7 @@ class Replying:
         return {"examples": sum(len(self.writer(example)) for example in self.examples)}
 
     def work(self) -> dict:
-        """Goes on warming up, until each snug shape has been compiled."""
+        """Goes on warming up, until each bucketed shape has been compiled."""
         for example in self.examples:
             self.writer.settle()
             self.writer(example)
@@ -127,12 +134,12 @@ def main() -> None:
     backend.set_up()
     config = get_config(args.config, args.changes | {"train.batch_size": args.batch})
     config.data.document_tokens *= args.stretch
-    settings, corpus, encoder, model = prepare(settings_of(config))
+    settings, corpus, preprocessor, model = prepare(settings_of(config))
     dtype, section = backend.compute_dtype(settings.precision), settings.model
     if args.t5:
         section = section | workloads.FLAN_T5_SMALL
         model = registry.build_model(section, workloads.T5_VOCAB)
-    examples = corpus.examples("train", encoder)
+    examples = corpus.examples("train", preprocessor)
     examples = workloads.stretched(examples, args.stretch) if args.stretch > 1 else examples
     if args.task == "workload":
         if args.t5:
@@ -151,21 +158,21 @@ def main() -> None:
     state = step.initial_state(live_batch(examples[:1], (*model.reads, "reply")))
     lengths = {"min_length": NEW_TOKENS, "max_length": NEW_TOKENS, "batch_size": args.batch}
     if args.task == "train":
-        plan = training_plan(examples, model, settings.train, devices.at_hand())
-        job = Training(model, step, state, plan, args.steps)
+        plan = training_plan(examples, model, settings.train, devices.topology())
+        task = Training(model, step, state, plan, args.steps)
     else:
         weights = backend.cast_kernels(state.params, backend.reply_dtype(settings.precision))
         writing = model, weights, settings.decode.but(**lengths)
         if args.batch == 1:
-            job = Replying(Writer(*writing), examples, args.steps)
+            task = Replying(Writer(*writing), examples, args.steps)
         else:
-            job = Decoding(*writing, examples, args.steps)
+            task = Decoding(*writing, examples, args.steps)
     del state  # training gives its buffers away, and decoding needs no optimiser
-    job()
+    task()
     warm_up = time.perf_counter() - started
-    print(json.dumps(job.work() | {"warm_up": warm_up}), flush=True)
+    print(json.dumps(task.work() | {"warm_up": warm_up}), flush=True)
     for _ in sys.stdin:
-        started, result = time.perf_counter(), job()
+        started, result = time.perf_counter(), task()
         result["seconds"] = time.perf_counter() - started
         result["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(json.dumps(result), flush=True)

@@ -14,7 +14,7 @@ from benchmarks.arithmetic import training_flops
 from dialogue_jax.config import settings_of
 from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
-from input_pipeline.plan import ONE_DEVICE
+from input_pipeline.batching.plan import ONE_DEVICE
 
 # A TPU v5e: bfloat16 FLOP a second, and bytes a second over one link in one direction.
 PEAK, LINK = 197e12, 50e9
@@ -23,8 +23,8 @@ _SAMPLED_STEPS = 16
 
 
 def main(config: str, source: str = "") -> None:
-    settings, corpus, encoder, model = prepare(settings_of(config, {"data.source": source}))
-    plan = training_plan(corpus.examples("train", encoder), model, settings.train, ONE_DEVICE)
+    settings, corpus, preprocessor, model = prepare(settings_of(config, {"data.source": source}))
+    plan = training_plan(corpus.examples("train", preprocessor), model, settings.train, ONE_DEVICE)
     step = TrainStep(model, settings.train, jnp.float32)
     params = jax.eval_shape(step.initial_state, plan.lay_out(0)[0]).params
     with mock.patch.object(jax, "default_backend", lambda: "tpu"):  # the layers' choice of form

@@ -11,13 +11,13 @@ import time
 import aiohttp
 
 import dialogue_jax
-from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.preparation.corpus import PreparedCorpus
 
 CLIENTS = 32
 
 
 def requests_of(workdir: str, count: int) -> list[dict]:
-    """One from each of so many test conversations, cut at every depth in turn."""
+    """A request from each of so many test conversations, cut at every depth in turn."""
     split = PreparedCorpus(dialogue_jax.load(workdir).settings.data).split("test")
     conversations = itertools.islice(itertools.cycle(split.transcripts()), count)
     histories = (turns[: 1 + n % max(len(turns) - 1, 1)] for n, turns in enumerate(conversations))
@@ -29,7 +29,7 @@ def requests_of(workdir: str, count: int) -> list[dict]:
 
 
 async def replies(address: str, requests: list[dict], clients: int) -> tuple[list[str], float]:
-    """And how many came a second."""
+    """The server's reply to each request, and how many came a second."""
     queue, answers, started = iter(enumerate(requests)), {}, time.perf_counter()
 
     async def client(session: aiohttp.ClientSession) -> None:

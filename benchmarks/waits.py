@@ -21,7 +21,7 @@ def seconds(*arguments: object, **options: object) -> float:
 
 
 def first_step(config: list[str], run: Path) -> float:
-    """On prepared data, with nothing compiled."""
+    """The seconds until the first training step, on prepared data with nothing compiled."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(run / "compiled")}
     command = [*COMMAND, "train", *config, f"--workdir={run}", "--config.train.log_every=1"]
     started, log = time.perf_counter(), run / "metrics.jsonl"
@@ -33,11 +33,11 @@ def first_step(config: list[str], run: Path) -> float:
 
 
 def evaluation(run: Path) -> tuple[float, float]:
-    """Its seconds from the imports on, and the share of them in the model, compiling included."""
+    """The seconds of an evaluation from the imports on, and the share of them in the model."""
     started, spent = time.perf_counter(), []
     from dialogue_jax.decoding.writer import Writer
     from dialogue_jax.evaluation.evaluate import evaluate
-    from dialogue_jax.likelihood import Likelihood
+    from dialogue_jax.training.likelihood import Likelihood
 
     def timing(method):
         def timed(*arguments):

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from dialogue_jax.pretrained.t5 import ARCHITECTURE
-from input_pipeline.examples import Examples
-from input_pipeline.ragged import Ragged, concatenated_ranges
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.ragged import Ragged, concatenated_ranges
 
 # Speed does not depend on the weights, so a model of this shape needs no download.
 FLAN_T5_SMALL = {"pretrained": "random", "width": 512, "heads": 6, "inner": 1024, "layers": 8}
@@ -16,7 +16,7 @@ T5_VOCAB = 32_128
 
 
 def write_conversations(examples: Examples, path: Path) -> None:
-    """For the papers' baseline, which makes its own examples of them."""
+    """Writes conversations for the papers' baseline, which makes its own examples."""
     split = examples.split
     documents = np.split(split.documents, split.conversations.offsets[1:-1])
     with path.open("w") as file:
@@ -26,7 +26,7 @@ def write_conversations(examples: Examples, path: Path) -> None:
 
 
 def write_prompts(examples: Examples, model: dict, path: Path) -> None:
-    """For transformers: the model's config, and the input and reply of each example."""
+    """Writes a T5's config for transformers, with the input and reply of each example."""
 
     def ids(row: int, *channels: str) -> list[int]:
         spans = (map(np.ravel, examples[[row]].spans(channel)) for channel in channels)
@@ -40,7 +40,7 @@ def write_prompts(examples: Examples, model: dict, path: Path) -> None:
 
 
 def stretched(examples: Examples, times: int) -> Examples:
-    """With each document repeated so many times."""
+    """The same examples, with each document repeated so many times."""
     documents = set(examples.split.documents.tolist())
     texts = (
         [*np.tile(ids[:-1], times if number in documents else 1), ids[-1]]

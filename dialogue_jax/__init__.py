@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from dialogue_jax.evaluation.evaluate import evaluate
     from dialogue_jax.evaluation.external import evaluate_replies, export_requests
     from dialogue_jax.metrics.scores import score, score_each
-    from dialogue_jax.reply import Reply
+    from dialogue_jax.replying.reply import Reply
+    from dialogue_jax.replying.responder import Responder, load
     from dialogue_jax.reporting.attention import attention_figure
     from dialogue_jax.reporting.report import report
-    from dialogue_jax.reproduction import reproduce
-    from dialogue_jax.responder import Responder, load
+    from dialogue_jax.reporting.reproduction import reproduce
     from dialogue_jax.run.export import export
     from dialogue_jax.serving.server import serve
     from dialogue_jax.training.train import resume, train
@@ -54,10 +54,10 @@ _HOMES = {
     "report": "reporting.report",
     "attention_figure": "reporting.attention",
     "serve": "serving.server",
-    "reproduce": "reproduction",
-    "Reply": "reply",
-    "Responder": "responder",
-    "load": "responder",
+    "reproduce": "reporting.reproduction",
+    "Reply": "replying.reply",
+    "Responder": "replying.responder",
+    "load": "replying.responder",
     "train": "training.train",
     "resume": "training.train",
     "export": "run.export",

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from dialogue_jax import registry
 from dialogue_jax.settings import Settings, with_one_method
 from input_pipeline.errors import InputError, require, require_known
+from input_pipeline.settings import CORPUS_DEFAULTS, DataSettings
 
 Changes = Mapping[str, Any]  # by dotted path, as "train.epochs"
 type Config = str | Path | ConfigDict
@@ -23,11 +24,13 @@ CUSTOM_DEFAULTS = {
     "train.stop_after": 3,
     "train.validations_per_epoch": 2,
 }
-_DEMO_DOCUMENT_TOKENS = 40  # a model that has seen no longer one should be shown no more at once
 
 
 def get_config(name: str | Path, overrides: Changes | None = None) -> ConfigDict:
-    """`MODEL:CORPUS[,OPTION...]`, or the path of a Python file that defines `get_config`."""
+    """Builds the config named `MODEL:CORPUS[,OPTION...]`, or that of a Python file.
+
+    The file must define `get_config`.
+    """
     path, suffix, argument = str(name).partition(".py:")
     if suffix or path.endswith(".py"):
         config = _from_file(Path(path + suffix[:-1]), argument)
@@ -43,7 +46,9 @@ def preset(model: str, argument: str, base: Changes, options: Mapping[str, Chang
     corpus, *chosen = (word.strip() for word in argument.split(","))
     section = {"name": model} | registry.model_defaults(model)
     config = ConfigDict(dataclasses.asdict(Settings(section))).lock()
-    pinned = corpus == "personachat" and not registry.build_model(section, 1).reads_documents
+    # A speaker's own document, such as a persona, is too telling to leave unread.
+    is_private = DataSettings(corpus).private_documents
+    pinned = is_private and not registry.build_model(section, 1).reads_documents
     override(config, {"data.corpus": corpus, "data.document_as_turn": pinned, **base})
     if "pretrained" in chosen and "pretrained" not in options:
         able = (
@@ -56,13 +61,11 @@ def preset(model: str, argument: str, base: Changes, options: Mapping[str, Chang
     if corpus == "custom":
         stop_after = config.train.stop_after or CUSTOM_DEFAULTS["train.stop_after"]
         override(config, CUSTOM_DEFAULTS | {"train.stop_after": stop_after})
-    if corpus == "demo":
-        config.data.document_tokens = _DEMO_DOCUMENT_TOKENS
-    return config
+    return override(config, CORPUS_DEFAULTS.get(corpus, {}))
 
 
 def override(config: ConfigDict, changes: Changes) -> ConfigDict:
-    """In place. A value given as text is read as the type of the field that it replaces."""
+    """Changes a config in place. A value given as text is read as its field's type."""
     current = flatten(config.to_dict())
     for path, value in changes.items():
         require_known("setting", path, current)
@@ -81,6 +84,7 @@ def override(config: ConfigDict, changes: Changes) -> ConfigDict:
 
 
 def flatten(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The values of nested sections, by dotted path."""
     flat: dict[str, Any] = {}
     for key, value in sections.items():
         flat |= (

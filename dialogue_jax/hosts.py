@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jax._src.distributed import global_state  # its store has no public name; Orbax uses it too
 
-from dialogue_jax import devices
+from dialogue_jax.hardware import devices
 from input_pipeline.errors import InputError, require
 
 _HEARTBEAT_SECONDS, _SHUTDOWN_SECONDS = 30, 20  # how long a dead or a failed process holds the rest
@@ -25,7 +25,10 @@ _rounds = itertools.count()
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """With no arguments, JAX finds them on a Cloud TPU, or under Kubernetes, SLURM or Open MPI."""
+    """Joins this process to the others of its job.
+
+    With no arguments, JAX finds them on a Cloud TPU, or under Kubernetes, SLURM or Open MPI.
+    """
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     # Any other name may not be one of this host's addresses, so JAX is left to bind them all.
     is_private = coordinator and is_loopback(coordinator.rpartition(":")[0].strip("[]"))
@@ -60,7 +63,7 @@ def is_leader() -> bool:
 
 
 def exchange(value: Any = None) -> list[Any]:
-    """What each process gave, as JSON. It waits for them all, however long they take."""
+    """Gives every process what each one passed, as JSON. It waits however long they take."""
     if jax.process_count() == 1:
         return [value]
     store: Any = global_state.client
@@ -81,7 +84,10 @@ def exchange(value: Any = None) -> list[Any]:
 
 @contextlib.contextmanager
 def together() -> Iterator[None]:
-    """All leave the block at once, or all fail. It must hold no work that spans the devices."""
+    """A block that all processes leave at once, or in which all fail.
+
+    It must hold no work that spans the devices.
+    """
     try:
         yield
     except (InputError, OSError) as error:
@@ -92,14 +98,14 @@ def together() -> Iterator[None]:
 
 
 def on_leader[T](work: Callable[[], T]) -> T:
-    """The others get its result, as JSON."""
+    """Does some work on the first process, and gives all of them its result, as JSON."""
     with together():
         result = work() if is_leader() else None
     return exchange(result)[0]
 
 
 def leader_first[T](work: Callable[[], T]) -> T:
-    """So that the others find in the cache what it has prepared."""
+    """Does some work on the first process and then on the others, which find it cached."""
     with together():
         results = [work()] if is_leader() else []
     with together():
@@ -112,7 +118,7 @@ def require_agreement(what: str, value: Any) -> None:
 
 
 class Vote:
-    """Whether any process has raised each flag. Several hear it one call late, so none waits."""
+    """Tells whether any process has raised each flag. Several hear one call late, so none waits."""
 
     def __init__(self) -> None:
         self._latest: jax.Array | None = None

@@ -8,15 +8,15 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from dialogue_jax.layers.packing import shift_right
 from dialogue_jax.layers.prediction import Prediction
-from input_pipeline.grouping import Sizes
-from input_pipeline.layout import Batch, Text
+from input_pipeline.batching.batch import Batch, Text
+from input_pipeline.batching.grouping import Dimensions
 
 Memory = Any  # a pytree that stays the same while a reply is written
 State = Any  # a pytree whose arrays all start with the axes (rows, hypotheses)
 
 
 class DialogueModel(nn.Module):
-    """Dropout is on when `apply` is given a "dropout" key."""
+    """The base of every model. Dropout is on when `apply` is given a "dropout" key."""
 
     vocab_size: int
 
@@ -40,6 +40,11 @@ class DialogueModel(nn.Module):
         return ()
 
     @property
+    def pointer_label(self) -> str:
+        """What an explanation says of a word that comes from the model's pointer."""
+        return "copied"
+
+    @property
     def quotes(self) -> bool:
         """Whether its replies mostly quote what it read. If so, it must have `step_through`."""
         return False
@@ -48,13 +53,15 @@ class DialogueModel(nn.Module):
         """Refuses settings that cannot work, before any time is spent on data."""
 
     def encode(self, batch: Batch) -> Memory:
+        """Reads the history and the document, once for the whole reply."""
         raise NotImplementedError
 
     def teacher_force(self, memory: Memory, previous: Text) -> Prediction:
-        """The token that follows each of `previous`."""
+        """Predicts the token that follows each of `previous`."""
         raise NotImplementedError
 
     def initial_state(self, memory: Memory, hypotheses: int, steps: int) -> State:
+        """The state before the first of at most `steps` tokens, for each hypothesis."""
         raise NotImplementedError
 
     def step(
@@ -64,7 +71,7 @@ class DialogueModel(nn.Module):
         previous: Int[Array, "rows hypotheses"],
         position: Int[Array, ""],
     ) -> tuple[Prediction, State]:
-        """The next token of each hypothesis, row after row."""
+        """Predicts the next token of each hypothesis, row after row."""
         raise NotImplementedError
 
     def step_through(
@@ -74,16 +81,16 @@ class DialogueModel(nn.Module):
         previous: Int[Array, " tokens"],
         position: Int[Array, ""],
     ) -> tuple[Prediction, State]:
-        """For one hypothesis: the token after each of several that start at `position`.
+        """Predicts the token after each of several in one reply, which start at `position`.
 
         Decoding may go on from any of them, with the state that is returned.
         """
         raise NotImplementedError
 
     @nn.nowrap
-    def cost(self, sizes: Sizes) -> Any:
-        """In proportion to the time that an example padded to these sizes takes."""
-        return sum(sizes.values())
+    def cost(self, dims: Dimensions) -> Any:
+        """A number in proportion to the time taken by an example padded to these dimensions."""
+        return sum(dims.values())
 
     def __call__(self, batch: Batch) -> Float[Array, " tokens"]:
         """The log-probability of each token of the replies, and zero for padding."""
@@ -97,5 +104,8 @@ class DialogueModel(nn.Module):
     def initial_params(
         self, key: PRNGKeyArray, example: Batch, unigram: Float[Array, " vocab"] | None = None
     ) -> PyTree:
-        """`unigram` is the log-probability of each piece in training, for a model to start from."""
+        """The parameters before training.
+
+        `unigram` is the log-probability of each piece in training, for a model to start from.
+        """
         return self.init(key, example, jnp.int32(0), method="loss")["params"]

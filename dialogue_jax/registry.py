@@ -18,15 +18,18 @@ _entry_points = cache(entry_points)  # each call reads the metadata of every ins
 
 
 def names(group: str) -> list[str]:
+    """The names that installed packages have registered in a group."""
     return sorted(_entry_points(group=group).names)
 
 
 def find(group: str, name: str) -> Any:
+    """Imports what is registered under a name."""
     require_known("paper" if group == PAPERS else "model", name, names(group))
     return _entry_points(group=group)[name].load()
 
 
 def model_defaults(name: str) -> dict[str, Any]:
+    """The settings of a model, with their default values."""
     fields = dataclasses.fields(find(MODELS, name))
     return {x.name: x.default for x in fields if x.name not in ("vocab_size", "parent", "name")}
 
@@ -38,7 +41,7 @@ def with_defaults(section: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def build_model(section: Mapping[str, Any], vocab_size: int) -> "DialogueModel":
-    """From the `model` section of a config."""
+    """Builds and checks the model that the `model` section of a config describes."""
     options = dict(section)
     name = options.pop("name")
     known = model_defaults(name)

@@ -19,6 +19,8 @@ _NO_SAMPLING = {"temperature": 0.0, "top_k": 0, "top_p": 1.0, "candidates": 1, "
 
 @dataclass(frozen=True)
 class TrainSettings:
+    """The `train` section of a config."""
+
     epochs: int = 50
     steps: int = 0  # if set, in place of epochs
     minutes: float = 0.0  # if set, training ends after this long, should it not have ended before
@@ -64,7 +66,7 @@ class TrainSettings:
 
     @property
     def parts(self) -> int:
-        """As many micro-batches as divide the batch evenly."""
+        """The number of micro-batches: the most that are allowed and divide the batch evenly."""
         return math.gcd(self.batch_size, self.micro_batches)
 
 
@@ -74,7 +76,10 @@ def _option(default: float, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class DecodeSettings:
-    """Greedy unless there is a beam or a temperature. Lengths are in tokens."""
+    """The `decode` section of a config, which is greedy without a beam or a temperature.
+
+    Lengths are in tokens.
+    """
 
     beam_size: int = _option(1, "search with a beam this wide")
     length_penalty: float = _option(1.0, "a beam ranks by log-probability / length ** this")
@@ -120,11 +125,12 @@ class DecodeSettings:
         return ",".join([method, *(f"{k}={v}" for k, v in vars(self).items() if v != defaults[k])])
 
     def but(self, **changes: Any) -> Self:
+        """The same settings with some changes."""
         return _section(type(self), "decode", vars(self) | with_one_method(changes))
 
 
 def with_one_method(changes: dict[str, Any]) -> dict[str, Any]:
-    """Changes to decoding that ask for a beam or a temperature put the other method aside."""
+    """Completes changes that ask for a beam or a temperature, to put the other aside."""
     if changes.get("temperature"):
         return {"beam_size": 1} | changes
     return _NO_SAMPLING | changes if changes.keys() & {"temperature", "beam_size"} else changes
@@ -132,6 +138,8 @@ def with_one_method(changes: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Settings:
+    """A whole config, as checked values."""
+
     model: dict[str, Any]  # its registered name, and the fields of its class
     data: DataSettings = field(default_factory=DataSettings)
     topics: TopicSettings = field(default_factory=TopicSettings)

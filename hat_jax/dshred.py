@@ -3,10 +3,12 @@
 from dialogue_jax.families.recurrent import Vector, Weights
 from dialogue_jax.layers.additive import AdditiveAttention
 from hat_jax.hred import HRED, Memory
-from input_pipeline.layout import Batch
+from input_pipeline.batching.batch import Batch
 
 
 class DSHRED(HRED):
+    """HRED with two attentions on the turns: a static one, and a dynamic one at every step."""
+
     def setup(self) -> None:
         super().setup()
         self.static_attention = AdditiveAttention(self.width)

@@ -10,31 +10,37 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dialogue_jax.families.recurrent import Step, Vector, Weights
-from dialogue_jax.layers.additive import AdditiveAttention, Attended, Turn
+from dialogue_jax.layers.additive import AdditiveAttention, Attended, ChunkedTurn
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.copying import Copyable, Copying
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import final_states
 from hat_jax.hran import HRAN
-from input_pipeline.layout import Batch, Text
+from input_pipeline.batching.batch import Batch, Text, Turns
 
 
 class Topic(NamedTuple):
+    """The words of each row's topic, ready to be attended to and pointed at."""
+
     words: Int[Array, "rows topic_words"]
     source: Attended
     outputs: Float[Array, "rows topic_words width"]
 
 
 class Memory(NamedTuple):
+    """What HAT's decoder starts from and reads. The parts that an ablation removes are None."""
+
     start: list[Vector]
-    turns: Turn | None
+    turns: ChunkedTurn | None
     static: Vector
     topic: Topic | None
     copyable: Copyable | None
 
 
 class HAT(HRAN):
+    """HRAN, with a static summary of the turns, and with attention and a pointer on topic words."""
+
     # The ablations of tables 10 to 15.
     topics: bool = True
     attention: bool = True
@@ -43,6 +49,10 @@ class HAT(HRAN):
     @property
     def reads(self) -> tuple[str, ...]:
         return ("turns", "topic_words") if self.topics else ("turns",)
+
+    @property
+    def pointer_label(self) -> str:
+        return " or ".join(["copied"] * self.copying + ["from the topic"] * self.topics)
 
     def setup(self) -> None:
         super().setup()
@@ -72,7 +82,8 @@ class HAT(HRAN):
             dynamic, last_level, attention = self.attend_to_turns(memory.turns, s)
             context.append(dynamic)
         if memory.topic is not None:  # (17)
-            topic, attention["topic"] = self.topic_attention(memory.topic.source, s, last_level)
+            topic, weights = self.topic_attention(memory.topic.source, s, last_level)
+            attention |= {"topic_words": weights}
             context.append(topic)
         return context, attention
 
@@ -82,12 +93,12 @@ class HAT(HRAN):
             prediction = prediction.plus(self._topic_head(memory.topic, step, text))
         if memory.copyable is not None:
             copies = self.copy_head(memory.copyable, text, step.output, step.word)
-            attention = step.attention | {"copied": nn.softmax(copies.logits)}
+            attention = step.attention | {"turns": nn.softmax(copies.logits)}
             prediction = prediction.plus(copies)._replace(attention=attention)
         return prediction
 
     def _topic_head(self, topic: Topic, step: Step, text: Text) -> Pointer:
-        """(18-20) It adds to the probability of the topic's words."""
+        """(18-20) The pointer that adds to the probability of the topic's words."""
         hidden = jnp.tanh(self.topic_hidden(step.output, step.word, *step.context[:-1]))
         logits = pack(jnp.einsum("rtw,rkw->rtk", pad(hidden, text), topic.outputs), text)
         return Pointer(logits.astype(jnp.float32), topic.words[text.rows])
@@ -96,8 +107,11 @@ class HAT(HRAN):
         source = self.topic_attention.source(self.embed(words), jnp.ones(words.shape, bool))
         return Topic(words, source, self.topic_out(words).astype(source.values.dtype))
 
-    def _last_level(self, finals: Float[Array, "rows turns 2*width"], text: Text) -> Vector:
-        """Without attention, final states stand for each turn's words, and for all the turns."""
+    def _last_level(self, finals: Float[Array, "rows turns 2*width"], text: Turns) -> Vector:
+        """The summary of the turns without attention: the utterance encoder's last state.
+
+        Each turn is given to that encoder as the final states of its words.
+        """
         is_turn = text.mask[..., 0]
         levels = self.utterance_encoder.along(finals.swapaxes(0, 1), ~is_turn.T).swapaxes(0, 1)
         return jnp.take_along_axis(levels, is_turn.sum(1).clip(1)[:, None, None] - 1, axis=1)

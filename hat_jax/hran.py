@@ -10,21 +10,25 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from dialogue_jax.families.recurrent import RecurrentModel, Vector, Weights
-from dialogue_jax.layers.additive import AdditiveAttention, Turn
+from dialogue_jax.layers.additive import AdditiveAttention, ChunkedTurn
 from dialogue_jax.layers.loops import scan
 from dialogue_jax.layers.recurrent import GRU, Bidirectional, final_states
-from input_pipeline.grouping import Sizes
-from input_pipeline.layout import Batch, Text
+from input_pipeline.batching.batch import Batch, Turns
+from input_pipeline.batching.grouping import Dimensions
 
 Levels = Float[Array, "rows hypotheses turns width"]  # the states of the utterance encoder
 
 
 class Memory(NamedTuple):
+    """What HRAN's decoder starts from and attends to."""
+
     start: list[Vector]
-    turns: Turn  # with a leading axis of turns, newest first
+    turns: ChunkedTurn  # with a leading axis of turns, newest first
 
 
 class HRAN(RecurrentModel):
+    """A hierarchical encoder whose words and turns are weighed anew for each token of the reply."""
+
     @property
     def reads(self) -> tuple[str, ...]:
         return ("turns",)
@@ -45,16 +49,20 @@ class HRAN(RecurrentModel):
         context, _, attention = self.attend_to_turns(memory.turns, s)
         return [context], attention
 
-    def turn_sources(self, h: Float[Array, "tokens 2*width"], text: Text) -> Turn:
-        """The GRU's input layer is linear, so it can take each word once, before any weighing."""
+    def turn_sources(self, h: Float[Array, "tokens 2*width"], text: Turns) -> ChunkedTurn:
+        """The words of each turn, ready to be attended to.
+
+        The input layer of the utterance encoder is linear, so it can take each word once, before
+        any weighing.
+        """
         return self.word_attention.turns_of(h, self.utterance_encoder.input(h), text)
 
     def read_turns(
-        self, turns: Turn, s: Vector
+        self, turns: ChunkedTurn, s: Vector
     ) -> tuple[Levels, Vector, Float[Array, "rows hypotheses turns length"]]:
-        """(6-8) From the newest turn back, each one's words are weighed by what followed it."""
+        """(6-8) Reads the turns from the newest back, weighing their words by what followed."""
 
-        def read(level: Vector, turn: Turn) -> tuple[Vector, tuple[Vector, Array]]:
+        def read(level: Vector, turn: ChunkedTurn) -> tuple[Vector, tuple[Vector, Array]]:
             summary, weights = self.word_attention.over_turn(turn, s, level)
             advanced = self.utterance_encoder.advance(level, summary.astype(jnp.float32))
             level = jnp.where(turn.mask[:, :1, None], advanced, level)
@@ -64,13 +72,13 @@ class HRAN(RecurrentModel):
         last, (levels, weights) = scan(self, read, start, turns, needed=has_words)
         return jnp.moveaxis(levels, 0, 2), last, jnp.moveaxis(weights, 0, 2)
 
-    def attend_to_turns(self, turns: Turn, s: Vector) -> tuple[Vector, Vector, Weights]:
-        """(13-16) Also gives the utterance encoder's last state."""
+    def attend_to_turns(self, turns: ChunkedTurn, s: Vector) -> tuple[Vector, Vector, Weights]:
+        """(13-16) The turns' summary, the utterance encoder's last state, and the weights."""
         levels, last, on_words = self.read_turns(turns, s)
         context, on_turns = self.dynamic_attention.over(levels, turns.mask[..., 0].T, s)
-        return context, last, {"words": on_words, "turns": on_turns}
+        return context, last, {"turns": on_turns[..., None] * on_words}
 
     @nn.nowrap
-    def cost(self, sizes: Sizes) -> Any:
-        """Every step of the reply reads every turn. The constant stands for the word encoder."""
-        return sizes.get("reply", 20) * (2.5 + sizes["depth"]) + 150
+    def cost(self, dims: Dimensions) -> Any:
+        """The cost of reading every turn at every step, and a constant for the word encoder."""
+        return dims.get("reply", 20) * (2.5 + dims["depth"]) + 150

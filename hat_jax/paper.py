@@ -19,6 +19,10 @@ TRAINING = {
 }
 # Where reading the words is most of the work, sharing turns saves more than tight shapes do.
 HRED_TRAINING = TRAINING | {"train.micro_batches": 1, "train.max_shapes": 2}
+RUBRIC = {
+    "score": "0: ungrammatical or beside the point. 1: it could be a reply, but is generic. "
+    "2: natural, relevant and informative.",
+}
 # Tables 3 to 5 and 10 to 15. Starred: perplexity and the embedding metrics, whose vocabulary and
 # vectors are not given, and Distinct-2 of the PersonaChat ablations, which looks misplaced.
-PAPER = Paper("HAT", Path(__file__).with_name("published.tsv"))
+PAPER = Paper("HAT", Path(__file__).with_name("published.tsv"), RUBRIC, reports_shares=True)

@@ -8,10 +8,12 @@ from dialogue_jax.layers.packing import unpacked
 from dialogue_jax.layers.positions import Positions
 from dialogue_jax.layers.recurrent import GRU, last_states
 from dialogue_jax.layers.transformer import Encoder
-from input_pipeline.layout import Batch, Text
+from input_pipeline.batching.batch import Batch, Turns
 
 
 class ReCoSa(TransformerModel):
+    """A Transformer whose tokens are the turns, each summed up by a GRU."""
+
     layers: int = 2
     dropout: float = 0.3
     turn_layers: int = 1
@@ -31,5 +33,5 @@ class ReCoSa(TransformerModel):
         x = self.turn_vectors(batch.turns).reshape(-1, self.width) + self.place_turn(turns)
         return self.remember((self.turn_encoder(self.drop(x), turns), turns))
 
-    def turn_vectors(self, text: Text) -> Float[Array, "rows turns width"]:
+    def turn_vectors(self, text: Turns) -> Float[Array, "rows turns width"]:
         return last_states(self.word_gru.read(self.drop(self.embed.words(text)), text), text)

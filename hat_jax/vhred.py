@@ -12,12 +12,14 @@ from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.packing import pad, shift_right
 from dialogue_jax.layers.random import cheap_key
 from hat_jax.hred import HRED, Memory
+from input_pipeline.batching.batch import Batch, Text, Turns
 from input_pipeline.errors import require
-from input_pipeline.layout import Batch, Text
-from input_pipeline.tokenizer import UNK
+from input_pipeline.tokens.tokenizer import UNK
 
 
 class Gaussian(NamedTuple):
+    """A Gaussian distribution with a diagonal covariance."""
+
     mean: Vector
     variance: Vector
 
@@ -25,11 +27,14 @@ class Gaussian(NamedTuple):
         return self.mean + jnp.sqrt(self.variance) * noise
 
     def divergence_from(self, prior: Self) -> Float[Array, "rows 1"]:
+        """The Kullback-Leibler divergence of this distribution from the prior."""
         spread = (self.variance + (self.mean - prior.mean) ** 2) / prior.variance
         return (jnp.log(prior.variance / self.variance) + spread - 1).sum(-1) / 2
 
 
 class Latent(nn.Module):
+    """A network that gives the distribution of the latent variable."""
+
     size: int
 
     @nn.compact
@@ -43,6 +48,8 @@ class Latent(nn.Module):
 
 
 class VHRED(HRED):
+    """HRED, whose decoder also reads a latent variable that is drawn for each reply."""
+
     latent: int = 100
     anneal_steps: int = 75_000  # over which the weight of the divergence rises to 1
     word_dropout: float = 0.25
@@ -55,7 +62,10 @@ class VHRED(HRED):
         self.prior, self.posterior = Latent(self.latent), Latent(self.latent)
 
     def encode(self, batch: Batch) -> Memory:
-        """Draws from the prior, so the true reply is never seen and perplexity is a bound."""
+        """Encodes the history and draws from the prior, with no sight of the true reply.
+
+        Perplexity is therefore a bound.
+        """
         context = self.context_states(batch.turns)[:, :1]
         return self.remember(context, self.prior(context).sample(self._noise(batch.turns)))
 
@@ -69,11 +79,11 @@ class VHRED(HRED):
         return jnp.minimum(step / self.anneal_steps, 1) * divergence - likelihood.sum()
 
     def _hide_words(self, text: Text) -> Text:
-        """So that the decoder has need of the latent variable."""
+        """Replaces some tokens with UNK, so that the decoder needs the latent variable."""
         hidden = jax.random.bernoulli(self.make_rng("dropout"), self.word_dropout, text.ids.shape)
         return text._replace(ids=jnp.where(hidden & (text.positions > 0), UNK, text.ids))
 
-    def _noise(self, turns: Text) -> Vector:
-        """Fixed by the words of the history, whatever batch it is in."""
+    def _noise(self, turns: Turns) -> Vector:
+        """Noise that is fixed by the words of the history, whatever batch it is in."""
         seeds = pad(turns.ids * (turns.positions + 1), turns).sum((1, 2))
         return jax.vmap(lambda seed: jax.random.normal(cheap_key(seed), (1, self.latent)))(seeds)

@@ -7,10 +7,12 @@ from flax import linen as nn
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.packing import pad
 from hat_jax.hred import HRED, Memory
-from input_pipeline.layout import Batch
+from input_pipeline.batching.batch import Batch
 
 
 class WSeq(HRED):
+    """HRED, whose summary weighs each turn by its cosine with the newest."""
+
     def encode(self, batch: Batch) -> Memory:
         turns = batch.turns
         bags = pad(self.embed(turns.ids), turns).sum(2)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from input_pipeline.errors import require, require_known
-from input_pipeline.files import require_encoding
+from input_pipeline.storage.files import require_encoding
 
 PUBLIC_CORPORA = ("cmu_dog", "dailydialog", "empathetic_dialogues", "personachat")
 CORPORA = (*PUBLIC_CORPORA, "custom", "demo")
+# Settings that a corpus needs, whatever the model. The demo's models see no longer document.
+CORPUS_DEFAULTS = {"demo": {"data.document_tokens": 40}}
 # The turns as they are; with the replier's own marked; or worded as Flan-T5's lessons were.
 FORMS = ("plain", "speakers", "prompt")
 
@@ -19,6 +21,8 @@ def require_at_least(least: float, section: str, settings: object, *names: str) 
 
 @dataclass(frozen=True)
 class DataSettings:
+    """The `data` section of a config: which corpus, how it is read, and how much a model sees."""
+
     corpus: str = "custom"
     source: str = ""  # an archive, folder or file in place of the download
     library: str = ""  # a folder of articles, or one file, for conversations with no document
@@ -52,17 +56,19 @@ class DataSettings:
 
     @property
     def private_documents(self) -> bool:
-        """A persona is hidden from the other speaker."""
+        """Whether each document is hidden from the other speaker, as a persona is."""
         return self.corpus == "personachat"
 
     @property
     def lower_case(self) -> bool:
-        """The papers' corpora are lower-cased; the user's own keeps its case."""
+        """Whether text is lower-cased, as the papers' corpora are and the user's is not."""
         return self.lower or self.corpus != "custom"
 
 
 @dataclass(frozen=True)
 class TopicSettings:
+    """The `topics` section of a config: how LDA finds topics and their words."""
+
     source: str = ""  # text with one document a line; the training split if empty
     count: int = 150
     words: int = 100

@@ -15,10 +15,10 @@ from dialogue_jax.evaluation.controls import swap_documents
 from dialogue_jax.evaluation.tables import format_evaluation
 from dialogue_jax.pretrained.hub import Unreachable
 from input_pipeline.corpora import demo
-from input_pipeline.examples import Examples
-from input_pipeline.formats import read_conversations
 from input_pipeline.library.library import Library
-from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.preparation.corpus import PreparedCorpus
+from input_pipeline.reading.formats import read_conversations
+from input_pipeline.tokens.examples import Examples
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHOP = {
@@ -71,7 +71,7 @@ def synthetic_demo(config: str, workdir: Path) -> None:
     dialogue_jax.train(dialogue_jax.get_config(config, SYNTHETIC), workdir)
     print(format_evaluation(dialogue_jax.evaluate(workdir, meteor=False)))
     responder = dialogue_jax.load(workdir)
-    test = PreparedCorpus(responder.settings.data).examples("test", responder.encoder)
+    test = PreparedCorpus(responder.settings.data).examples("test", responder.preprocessor)
     if "document" in responder.model.reads:
         facts = asking(test, demo.FACT_QUESTIONS)
         quiz(responder, "Facts from unseen documents", facts)

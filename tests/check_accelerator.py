@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from dialogue_jax import backend, devices, registry
+from dialogue_jax import registry
 from dialogue_jax.decoding.writer import Writer
-from dialogue_jax.likelihood import Likelihood
+from dialogue_jax.hardware import backend, devices
 from dialogue_jax.settings import DecodeSettings, TrainSettings
+from dialogue_jax.training.likelihood import Likelihood
 from dialogue_jax.training.step import TrainStep
-from input_pipeline.plan import Plan
-from input_pipeline.tokenizer import PAD
+from input_pipeline.batching.plan import Plan
+from input_pipeline.tokens.tokenizer import PAD
 from tests import support
 
 jax.config.update("jax_disable_most_optimizations", False)
@@ -26,7 +27,7 @@ def case_of(name):
     model, comma, options = name.partition(",")
     model = support.small_model(model, comma + options, width=32, dropout=0.0)
     examples = support.random_examples()
-    sizes = {"micro_batch_size": len(examples), "max_shapes": 1, "devices": devices.at_hand()}
+    sizes = {"micro_batch_size": len(examples), "max_shapes": 1, "devices": devices.topology()}
     return model, examples, Plan(examples, (*model.reads, "reply"), model.cost, **sizes).lay_out(0)
 
 

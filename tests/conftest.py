@@ -8,7 +8,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from input_pipeline.cache import cached
+from input_pipeline.storage.cache import cached
 from tests import tiny_t5
 from tests.support import conversations
 

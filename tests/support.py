@@ -8,14 +8,14 @@ import numpy as np
 
 from dialogue_jax import get_config, registry
 from dialogue_jax.layers.random import cheap_key
-from input_pipeline.conversation import Conversation
-from input_pipeline.cues import Cue
-from input_pipeline.examples import Examples
-from input_pipeline.plan import Plan
-from input_pipeline.ragged import Ragged
+from input_pipeline.batching.plan import Plan
+from input_pipeline.reading.conversation import Conversation
 from input_pipeline.settings import DataSettings
-from input_pipeline.split import Split
-from input_pipeline.tokenizer import EOS
+from input_pipeline.tokens.cues import Cue
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.ragged import Ragged
+from input_pipeline.tokens.split import Split
+from input_pipeline.tokens.tokenizer import EOS
 
 VOCAB = 24
 WORDS = ["apple", "river", "stone", "cloud", "tiger", "piano", "bread", "glass", "horse", "lemon"]

@@ -13,7 +13,7 @@ from dialogue_jax.evaluation.data import references_of
 from dialogue_jax.metrics import meteor
 from dialogue_jax.metrics.replies import read_replies
 from dialogue_jax.metrics.scores import Reference, score, score_each
-from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.preparation.corpus import PreparedCorpus
 from input_pipeline.settings import DataSettings
 
 FILES = {

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dialogue_jax.cli.parser import Parser, set_once
-from dialogue_jax.judging.rubrics import RUBRICS
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.conversation import SPLITS
 from input_pipeline.errors import require
+from input_pipeline.reading.conversation import SPLITS
 
 _CONFIG = "MODEL:CORPUS[,OPTION...], such as bctce:cmu_dog,tuned,copy, or your own .py file"
+_PAPER = "the name of an installed paper, such as bctce or hat"
 _WORKDIR = "the run folder, here or at gs://"
 _DOCUMENT = "a file, or a folder of articles, for conversations that bring no document"
 _NOT_FOUND = "the reply when no article bears on the question"
@@ -23,7 +23,7 @@ _MOVED_DATA = "If the corpus has moved, say where with --config.data.source=PATH
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """Options that stand for settings join the overrides."""
+    """Parses a command line. The options that stand for settings join its `overrides`."""
     arguments = _parser().parse(argv)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     for name in (name for name in given if name.startswith(("decode.", "data."))):
@@ -114,7 +114,7 @@ def _parser() -> Parser:
     paper = parser.command(
         "reproduce", "Train and score each row of a paper's tables.", _ANY_SETTING
     )
-    paper.option("paper", "bctce or hat")
+    paper.option("paper", _PAPER)
     paper.option("--workdir", "a folder for the runs and the report", required=True)
     paper.option("--size", "of the models", choices=_SIZES, default="paper")
     paper.option("--corpora", "in place of the paper's; CORPUS=PATH for a local copy", nargs="+")
@@ -135,7 +135,7 @@ def _parser() -> Parser:
     judge = parser.command("judge", "Human evaluation: export sheets, or score them.")
     export = judge.command("judge_export", "Write blinded sheets, and their key.", _MOVED_DATA)
     export.option("runs", "folders of runs or other systems, on the same corpus", nargs="+")
-    export.option("--paper", "whose questions to ask", choices=RUBRICS, required=True)
+    export.option("--paper", f"whose questions to ask: {_PAPER}", required=True)
     export.option("--output", "a folder for key.json and sheets/", type=Path, required=True)
     export.option("--samples", "how many examples", type=int, default=100)
     export.option("--raters", "how many sheets", type=int, default=3)

@@ -10,12 +10,12 @@ from typing import TextIO
 
 import numpy as np
 
-from dialogue_jax.explanation import Explanation
-from dialogue_jax.reply import Reply
-from dialogue_jax.responder import Responder
+from dialogue_jax.replying.explanation import Explanation
+from dialogue_jax.replying.reply import Reply
+from dialogue_jax.replying.responder import Responder
 from input_pipeline.errors import InputError, require, require_known
-from input_pipeline.examples import Examples
-from input_pipeline.request import Passage
+from input_pipeline.passages.request import Passage
+from input_pipeline.tokens.examples import Examples
 
 logger = logging.getLogger(__name__)
 

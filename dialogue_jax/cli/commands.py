@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import dialogue_jax
-from input_pipeline.cache import at_hand, digest
 from input_pipeline.errors import require
-from input_pipeline.files import STDIN
+from input_pipeline.storage.cache import digest, local_copy
+from input_pipeline.storage.files import STDIN
 
 _SCORING = ("vectors", "meteor", "overrides")
 
@@ -49,10 +49,10 @@ def evaluate(arguments: Namespace) -> None:
 
 def generate(arguments: Namespace) -> None:
     from dialogue_jax import hosts
-    from input_pipeline.formats import read_conversations
+    from input_pipeline.reading.formats import read_conversations
 
     with hosts.together():
-        path = STDIN if arguments.input == "-" else at_hand(arguments.input)
+        path = STDIN if arguments.input == "-" else local_copy(arguments.input)
         conversations = list(read_conversations(path, arguments.encoding, arguments.columns))
     responder = _load(arguments)
     if arguments.distributed:
@@ -92,7 +92,7 @@ def data(arguments: Namespace) -> None:
         count = dialogue_jax.export_requests(arguments.config, arguments.export, **options)
         _show(arguments, {"requests": count}, lambda _: f"Wrote {count:,} requests")
         return
-    from dialogue_jax.survey import format_survey, survey
+    from dialogue_jax.reporting.survey import format_survey, survey
 
     is_whole = arguments.limit is None and arguments.split == "test"
     require(is_whole, "--split and --limit go with --export")

@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _hide_echoes_of_a_failed_save() -> None:
-    """Once one write of a checkpoint has failed, asyncio would complain of every other."""
+    """Keeps asyncio from complaining of every write of a checkpoint once one has failed."""
 
     def report(unraisable: Any) -> None:
         if str(unraisable.exc_value) != "Event loop is closed":
@@ -71,7 +71,7 @@ def _complain(message: str) -> None:
 
 
 def _with_others(command: Callable[[Namespace], None], arguments: Namespace) -> None:
-    """Only the first process speaks, but for errors."""
+    """Runs a command as one of several processes. Only the first prints more than errors."""
     from dialogue_jax import hosts
 
     hosts.join(arguments.coordinator, arguments.processes, arguments.process_id)
@@ -106,7 +106,7 @@ def _leaving_if_the_runtime_fails() -> Iterator[None]:
 
 
 def show_progress() -> None:
-    """Our own messages on standard error, and none from libraries below an error."""
+    """Shows our own messages on standard error, and only the errors of libraries."""
     logging.basicConfig(format="%(message)s", level=logging.ERROR, force=True)
     for package in ("dialogue_jax", "input_pipeline"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -17,6 +17,8 @@ def set_once(values: dict[str, Any], name: str, value: Any, flag: str) -> None:
 
 
 class _StoreOnce(argparse.Action):
+    """An argparse action that refuses a second value for an option."""
+
     def __call__(self, _: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         set_once(vars(namespace).setdefault("_given", {}), self.dest, value, str(flag))
         setattr(namespace, self.dest, value)
@@ -31,7 +33,7 @@ class Parser(argparse.ArgumentParser):
         self._commands: Any = None
 
     def command(self, name: str, meaning: str, epilog: str = "") -> Self:
-        """A name such as judge_export is the command `export` under `judge`."""
+        """Adds a command. A name such as judge_export is the command `export` under `judge`."""
         self._commands = self._commands or self.add_subparsers(metavar="COMMAND", required=True)
         word = name.split("_")[-1]
         command = self._commands.add_parser(
@@ -49,7 +51,7 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
-        """With `overrides`: the `--config.PATH=VALUE` options, by path."""
+        """Parses the arguments, and gathers those like `--config.PATH=VALUE` in `overrides`."""
         overrides, rest, words = dict[str, str](), [], iter(argv)
         for word in words:
             flag, equals, value = word.partition("=")

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from input_pipeline.tokenizer import EOS, PAD
+from input_pipeline.tokens.tokenizer import EOS, PAD
 
 ORDERS = 4
 
@@ -17,14 +17,14 @@ ORDERS = 4
 def by_consensus(
     tokens: Int[Array, "rows samples steps"], recall: float
 ) -> Int[Array, "rows samples"]:
-    """The samples of each row, the best first. Those that were cut off come last."""
+    """Ranks each row's samples by their likeness to the others. Cut ones come last."""
     others = ~jnp.eye(tokens.shape[1], dtype=bool)
     agreement = jax.lax.map(partial(likeness, recall=recall), tokens).mean(-1, where=others)
     return jnp.argsort(-(agreement + (tokens == EOS).any(-1)))
 
 
 def likeness(tokens: Int[Array, "samples steps"], recall: float) -> Float[Array, "samples samples"]:
-    """Of each sample to each: the F-score of their n-grams of pieces, averaged over n."""
+    """The F-score of each sample against each, over n-grams of pieces and averaged over n."""
     (samples, steps), is_text = tokens.shape, (tokens != PAD) & (tokens != EOS)
     scores, totals = [], []
     grams = pieces = _numbered(tokens)
@@ -42,5 +42,5 @@ def likeness(tokens: Int[Array, "samples steps"], recall: float) -> Float[Array,
 
 
 def _numbered(x: Int[Array, "samples steps"]) -> Int[Array, "samples steps"]:
-    """Equal where `x` is, and below its size, so that a pair of these fits one integer."""
+    """Renumbers values from zero, keeping equal ones equal, so that two fit one integer."""
     return jnp.searchsorted(x.ravel().sort(), x)

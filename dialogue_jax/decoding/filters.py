@@ -5,13 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from input_pipeline.tokenizer import BOS, EOS, PAD, UNK
+from input_pipeline.tokens.tokenizer import BOS, EOS, PAD, UNK
 
 LogProbs = Float[Array, "*batch vocab"]
 
 
 def only_text(log_probs: LogProbs, may_end: Array, may_quote: Array | bool = False) -> LogProbs:
-    """UNK is text only where the request has one, whose characters it then stands for."""
+    """Bans the special tokens, and EOS unless the reply `may_end`.
+
+    UNK is text only where the request has one, whose characters it then stands for.
+    """
     ids = jnp.arange(log_probs.shape[-1])
     banned = (
         (ids == PAD)
@@ -28,7 +31,10 @@ def not_blank(
     position: Array,
     blanks: tuple[int, ...],
 ) -> LogProbs:
-    """A reply may start with a space, as a rare first word does, but text must follow."""
+    """Bans what would leave a reply blank.
+
+    A reply may start with a space, as a rare first word does, but text must follow.
+    """
     is_blank = np.isin(np.arange(log_probs.shape[-1]), (EOS, *blanks))
     opened_blank = (position == 1) & jnp.asarray(is_blank)[tokens[..., :1]]
     return jnp.where(opened_blank & is_blank, -jnp.inf, log_probs)
@@ -46,12 +52,13 @@ def block_ngrams(
 
 
 def top_k(log_probs: LogProbs, k: int) -> LogProbs:
+    """Bans all but the k likeliest tokens."""
     least = jax.lax.top_k(log_probs, min(k, log_probs.shape[-1]))[0].min(-1, keepdims=True)
     return jnp.where(log_probs >= least, log_probs, -jnp.inf)
 
 
 def top_p(log_probs: LogProbs, p: float) -> LogProbs:
-    """The fewest likeliest tokens that hold `p`.
+    """Bans all but the fewest likeliest tokens that hold `p`.
 
     The threshold is found bit by bit, which is many times faster than sorting the vocabulary.
     Positive floats are ordered as their bits are.

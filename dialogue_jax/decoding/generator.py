@@ -13,9 +13,9 @@ from dialogue_jax.decoding.speculation import GUESSES, speculate
 from dialogue_jax.layers.packing import pad
 from dialogue_jax.model import DialogueModel, Memory
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.layout import Batch
-from input_pipeline.plan import channels_in
-from input_pipeline.tokenizer import UNK
+from input_pipeline.batching.batch import Batch
+from input_pipeline.batching.plan import channels_in
+from input_pipeline.tokens.tokenizer import UNK
 
 
 class Prefill(NamedTuple):
@@ -49,7 +49,7 @@ class Generator:
         steps = settings.max_length + GUESSES * self._speculates(batch.examples)
         state = apply(memory, settings.hypotheses, steps, method="initial_state")
         texts = [getattr(batch, name) for name in reversed(channels_in(self.model.reads))]
-        ids = jnp.hstack([pad(text.ids, text).reshape(len(text.grid), -1) for text in texts])
+        ids = jnp.hstack([pad(text.ids, text).reshape(len(batch.examples), -1) for text in texts])
         prefill = Prefill(memory, batch.examples, sampling.seeded_by(ids), ids)
         return prefill, SearchState.start(state, batch.examples, settings)
 

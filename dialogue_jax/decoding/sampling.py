@@ -42,7 +42,10 @@ def sample(
     settings: DecodeSettings,
     sampling: Sampling,
 ) -> Int[Array, "rows samples"]:
-    """The noise goes by the example and the sample's number, whatever else is in the batch."""
+    """Draws a token for each sample.
+
+    The noise goes by the example and the sample's number, whatever else is in the batch.
+    """
     logits = (log_probs - log_probs.max(-1, keepdims=True)) / sampling.temperature
     if settings.top_k:
         logits = filters.top_k(logits, settings.top_k)
@@ -57,7 +60,7 @@ def sample(
 
 
 def _draw(key: PRNGKeyArray, logits: Float[Array, " vocab"]) -> Int[Array, ""]:
-    """A block of tokens, then one in it. Noise for every token would cost more than the model."""
+    """Draws a block of tokens and then one in it, since noise for every token would be slow."""
     padded = jnp.pad(logits, (0, -len(logits) % _BLOCK), constant_values=-jnp.inf)
     blocks, (first, second) = padded.reshape(-1, _BLOCK), jax.random.split(key)
     block = jax.random.categorical(first, jnp.log(jnp.exp(blocks).sum(-1)))

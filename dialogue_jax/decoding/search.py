@@ -13,8 +13,8 @@ from dialogue_jax.decoding import filters
 from dialogue_jax.decoding.consensus import by_consensus
 from dialogue_jax.decoding.sampling import Sampling, sample
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.layout import FILLER
-from input_pipeline.tokenizer import BOS, EOS, PAD
+from input_pipeline.batching.batch import FILLER
+from input_pipeline.tokens.tokenizer import BOS, EOS, PAD
 
 # (state, previous tokens, position) -> (log-probabilities [rows, hypotheses, vocab], state)
 StepFunction = Callable[[PyTree, Array, Array], tuple[Array, PyTree]]

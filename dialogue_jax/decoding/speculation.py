@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
 from dialogue_jax.decoding.search import Hypotheses, Search, SearchState
-from input_pipeline.tokenizer import EOS, PAD
+from input_pipeline.tokens.tokenizer import EOS, PAD
 
 GUESSES = 7  # tokens in each step
 _LONGEST_MATCH = 6

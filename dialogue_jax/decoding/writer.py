@@ -7,27 +7,28 @@ from functools import lru_cache
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int, PyTree
+from jaxtyping import Int, PyTree
 from tqdm import tqdm
 
-from dialogue_jax import backend, devices
 from dialogue_jax.decoding.generator import Generator
 from dialogue_jax.decoding.sampling import Sampling
-from dialogue_jax.devices import SPLIT, WHOLE
+from dialogue_jax.hardware import backend, devices
+from dialogue_jax.hardware.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.examples import Examples
-from input_pipeline.layout import FILLER, Batch, in_order
-from input_pipeline.live import batch_of_one, live_batch, live_batches, snug_shape
-from input_pipeline.plan import Plan
+from input_pipeline.batching.batch import FILLER, Batch, Tensor
+from input_pipeline.batching.layout import in_order
+from input_pipeline.batching.live import batch_of_one, bucketed_shape, live_batch, live_batches
+from input_pipeline.batching.plan import Plan
+from input_pipeline.tokens.examples import Examples
 
-Tokens = Int[np.ndarray, "examples steps"]
-Written = tuple[Int[Array, " rows"], Int[Array, "rows steps"]]  # example numbers, and tokens
+Replies = Int[np.ndarray, "examples steps"]
+Written = tuple[Int[Tensor, " rows"], Int[Tensor, "rows steps"]]  # example numbers, and tokens
 # Is told an example's number and the tokens of its reply so far, which PAD follows.
 Watcher = Callable[[int, Int[np.ndarray, " steps"]], None]
 _TOKENS_BETWEEN_REPORTS = 4
 _MAX_SHAPES = 4
-_LIVE_EXAMPLES = 48  # up to here, a roomy shape that is compiled beats a tight one that is not
+_LIVE_EXAMPLES = 48  # up to here, a large shape that is compiled beats a tight one that is not
 _REPLIES_BEFORE_TUNING = 16  # a short chat would never win back the time
 
 
@@ -48,7 +49,7 @@ class Writer:
         fixed = replace(settings, seed=0, batch_size=1, temperature=temperature, top_p=1.0)
         self._programs = _programs(Generator(model, fixed, blanks))
 
-    def __call__(self, examples: Examples) -> Tokens:
+    def __call__(self, examples: Examples) -> Replies:
         """The tokens of the best reply to each."""
         if len(examples) <= min(_LIVE_EXAMPLES, self._batch_size):
             return self.live(examples)
@@ -59,7 +60,7 @@ class Writer:
             jax.block_until_ready(results[-2:-1])  # a batch behind, so the device is never idle
         return in_order(results)
 
-    def live(self, examples: Examples, watch: Watcher | None = None) -> Tokens:
+    def live(self, examples: Examples, watch: Watcher | None = None) -> Replies:
         """The tokens of the best reply to each, in shapes that seldom need compiling.
 
         `watch` follows the replies as they grow, unless a beam or a consensus may yet change them.
@@ -72,21 +73,23 @@ class Writer:
         return in_order([programs.reply(batch, *arguments, watch) for batch in batches])
 
     def plan(self, examples: Examples) -> Plan:
+        """Groups examples into batches of like size, for `write`."""
         return Plan(
             examples,
             self._model.reads,
             self._model.cost,
             micro_batch_size=min(self._batch_size, len(examples)),
             max_shapes=_MAX_SHAPES,
-            devices=devices.at_hand(),
+            devices=devices.topology(),
         )
 
     def write(self, batch: Batch) -> Written:
+        """Decodes one batch on all devices, without waiting for the result."""
         return self._programs.spread(self._weights, batch, self._sampling)
 
     def settle(self) -> int:
-        """Waits for the compiling in the background, and counts the snug shapes so far."""
-        return len([tuning.result() for tuning in self._programs.snug.values()])
+        """Waits for the compiling in the background, and counts the bucketed shapes so far."""
+        return len([tuning.result() for tuning in self._programs.bucketed.values()])
 
 
 class _Programs:
@@ -98,7 +101,7 @@ class _Programs:
             return devices.gathered((share.examples, best))
 
         self.spread = devices.with_jit(of_all, (WHOLE, SPLIT, WHOLE), WHOLE)
-        self.snug: dict[tuple, Future] = {}
+        self.bucketed: dict[tuple, Future] = {}
         self._start, self._advance = backend.jit(generator.start), backend.jit(generator.advance)
         self._generator, self._replies, self._background = generator, 0, ThreadPoolExecutor(1)
 
@@ -122,15 +125,15 @@ class _Programs:
         return batch.examples, np.asarray(state.hypotheses.tokens)[:, 0]
 
     def batch_for_one(self, example: Examples, weights: PyTree, sampling: Sampling) -> Batch:
-        """One request in the roomy shape, until a snug one has been compiled in the background."""
+        """Lays one request out in its bucket's shape or, until that is compiled, the largest."""
         reads, self._replies = self._generator.model.reads, self._replies + 1
-        shape = snug_shape(example, reads)
-        key = tuple(shape.rooms.values())
-        if key in self.snug and self.snug[key].done():
+        shape = bucketed_shape(example, reads)
+        key = tuple(shape.channels.values())
+        if key in self.bucketed and self.bucketed[key].done():
             return batch_of_one(example, shape)
-        if self._replies > _REPLIES_BEFORE_TUNING and all(x.done() for x in self.snug.values()):
+        if self._replies > _REPLIES_BEFORE_TUNING and all(x.done() for x in self.bucketed.values()):
             batch = batch_of_one(example, shape)
-            self.snug[key] = self._background.submit(self.reply, batch, weights, sampling)
+            self.bucketed[key] = self._background.submit(self.reply, batch, weights, sampling)
         return live_batch(example, reads)
 
 

@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Int
 
 from dialogue_jax.model import DialogueModel
-from input_pipeline.examples import NO_TURN, Examples
-from input_pipeline.split import EMPTY
+from input_pipeline.tokens.examples import NO_TURN, Examples
+from input_pipeline.tokens.split import EMPTY
 
 Control = Callable[[Examples], Examples]
 _SWAPPED_SAMPLE = 128
 
 
 def swap_documents(examples: Examples) -> Examples:
-    """Each example reads another's document, with the passages and marks chosen for that one."""
+    """Gives each example another's document, with the passages chosen for that one."""
     donors = _others(examples.document)
     document, passages = examples.document[donors], examples.passages[donors]
     is_pinned = examples.history == examples.document[:, None]

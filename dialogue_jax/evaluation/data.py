@@ -15,9 +15,9 @@ from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.run.record import TrainingData
 from input_pipeline import corpora
 from input_pipeline.errors import InputError
-from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.preparation.corpus import PreparedCorpus
 from input_pipeline.settings import DataSettings
-from input_pipeline.split import Split
+from input_pipeline.tokens.split import Split
 
 logger = logging.getLogger(__name__)
 
@@ -35,14 +35,14 @@ def scored_corpus(run: RunFolder, settings: DataSettings, overrides: Changes) ->
 
 @dataclass(frozen=True)
 class SeenCorpora:
-    """What a run was trained on, as far as that is at hand."""
+    """The corpora that a run was trained on, as far as they can still be found."""
 
     own: PreparedCorpus | None
     every: list[PreparedCorpus] | None  # with those of the runs it started from; None if any is not
 
     @classmethod
     def of(cls, run: RunFolder, scored: PreparedCorpus) -> Self:
-        """Each is looked for in the cache, and then where it lay in training."""
+        """Looks for each corpus in the cache, and then where it lay in training."""
 
         def find(data: TrainingData) -> PreparedCorpus | None:
             if data.key == scored.key:

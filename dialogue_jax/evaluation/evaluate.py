@@ -17,15 +17,15 @@ from dialogue_jax.evaluation.floors import unigram_losses
 from dialogue_jax.evaluation.perplexity import Losses, Perplexity
 from dialogue_jax.evaluation.saved import SavedEvaluation
 from dialogue_jax.evaluation.scoring import Scoreboard, Task, require_scorable
-from dialogue_jax.likelihood import Likelihood, uncut
 from dialogue_jax.metrics.tally import resample, summarise
 from dialogue_jax.papers import find_published
-from dialogue_jax.responder import Responder, load
+from dialogue_jax.replying.responder import Responder, load
 from dialogue_jax.run.checkpoints import weights_key
 from dialogue_jax.run.folder import RunFolder
-from input_pipeline.cache import digest
-from input_pipeline.examples import Examples
-from input_pipeline.tokenizer import EOS
+from dialogue_jax.training.likelihood import Likelihood, uncut
+from input_pipeline.storage.cache import digest
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.tokenizer import EOS
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,10 @@ def evaluate(
     overrides: Changes | None = None,
     reuse: bool = False,
 ) -> dict[str, Any]:
-    """The "verdict", the scores on "all" and on the "clean" examples, and those of the "floors".
+    """Scores a run on a split, and saves its replies.
+
+    The result has the "verdict", the scores on "all" and on the "clean" examples, and those of the
+    "floors", which are trivial systems that any model should beat.
 
     With `reuse`, an evaluation that was saved from the same weights, data and settings will do.
     """
@@ -63,7 +66,7 @@ def evaluate(
 
     def prepare() -> tuple[Task, Examples, SeenCorpora]:
         corpus = scored_corpus(run, responder.settings.data, overrides or {})
-        examples = uncut(corpus.examples(split, responder.encoder))
+        examples = uncut(corpus.examples(split, responder.preprocessor))
         task = Task(corpus, split, sample(examples.split, limit), vectors, meteor)
         return task, examples[task.rows], SeenCorpora.of(run, corpus)
 
@@ -89,7 +92,7 @@ def evaluate(
 
 
 def _about(responder: Responder, run: RunFolder) -> dict[str, Any]:
-    """What wrote the replies."""
+    """The facts that identify the model that wrote the replies."""
     narrowest = min((x.dtype for x in jax.tree.leaves(responder.weights)), key=lambda x: x.itemsize)
     return {
         "model": responder.settings.model["name"],
@@ -117,12 +120,12 @@ def _score(
 ) -> tuple[Scoreboard, dict[str, Any]]:
     """The scoreboard, and what else can be found out about a model of our own."""
     examples, tokens, losses, rows, swapped_losses, spoilt = outputs
-    settings, tokenizer = responder.settings, responder.encoder.tokenizer
+    settings, tokenizer = responder.settings, responder.preprocessor.tokenizer
     replies = [responder.text(reply, examples[[row]]) for row, reply in enumerate(tokens)]
     perplexity = Perplexity(examples, tokenizer)
     board = Scoreboard(task, seen, replies, settings.decoding().signature, [perplexity.of(losses)])
     if seen.own:
-        train = uncut(seen.own.examples("train", responder.encoder))
+        train = uncut(seen.own.examples("train", responder.preprocessor))
         unigram = perplexity.of(unigram_losses(train, examples, len(tokenizer)))
         board.samples["unigram"] = board.resample(unigram)
     document_use = None

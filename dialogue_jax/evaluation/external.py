@@ -13,12 +13,13 @@ from dialogue_jax.evaluation.scoring import Scoreboard, Task, require_scorable
 from dialogue_jax.metrics.replies import JSON_SUFFIXES, json_lines, read_records
 from dialogue_jax.metrics.scores import require_reply
 from dialogue_jax.run.folder import RunFolder
-from input_pipeline import roles, storage
-from input_pipeline.cache import at_hand, digest
 from input_pipeline.errors import located, require
-from input_pipeline.files import NOT_TEXT
-from input_pipeline.prepare import PreparedCorpus
-from input_pipeline.split import UNKNOWN_SPEAKER, Split
+from input_pipeline.preparation.corpus import PreparedCorpus
+from input_pipeline.reading import roles
+from input_pipeline.storage import paths
+from input_pipeline.storage.cache import digest, local_copy
+from input_pipeline.storage.files import NOT_TEXT
+from input_pipeline.tokens.split import UNKNOWN_SPEAKER, Split
 
 Record = Mapping[str, Any]
 
@@ -33,7 +34,7 @@ def export_requests(
 ) -> int:
     """Writes JSON Lines with the "id" and chat "messages" of each example. Gives their number."""
     require_scorable(split, limit)
-    path = storage.locate(output)
+    path = paths.locate(output)
     require(
         path.suffix.lower() in JSON_SUFFIXES, f"{output}: requests need a name ending in .jsonl"
     )
@@ -42,8 +43,8 @@ def export_requests(
     content = json_lines(_requests(data, rows))
     is_free = not path.exists() or path.read_bytes() == content
     require(is_free, f"{output} exists, with other content; export to another file")
-    storage.make_folder(path.parent)
-    storage.write_whole(path, content)
+    paths.make_folder(path.parent)
+    paths.write_whole(path, content)
     return len(rows)
 
 
@@ -59,9 +60,12 @@ def evaluate_replies(
     meteor: bool = True,
     overrides: Changes | None = None,
 ) -> dict[str, Any]:
-    """Like `evaluate`, for a file of replies to a config's corpus. `report` takes `workdir`."""
+    """Scores a file of another system's replies to a config's corpus, as `evaluate` would.
+
+    The result is kept in `workdir`, which `report` takes like a run.
+    """
     require_scorable(split, limit, vectors)
-    folder, path = RunFolder(workdir), at_hand(str(replies))
+    folder, path = RunFolder(workdir), local_copy(str(replies))
     require(not folder.config.exists(), f"{folder.path} holds a run; use another --workdir")
     records = list(read_records(path, encoding))
     corpus = PreparedCorpus(settings_of(config, overrides).data)
@@ -82,7 +86,10 @@ def evaluate_replies(
 
 
 def _requests(split: Split, rows: np.ndarray) -> Iterator[dict[str, Any]]:
-    """The replier is the assistant. Where the data names no speakers, two take turns."""
+    """The chat messages before each example's reply, in which the replier is the assistant.
+
+    Where the data names no speakers, two take turns.
+    """
     turns = split.reply_turns[rows]
     firsts = split.conversations.offsets[conversations_of(split, turns)]
     for row, first, turn in zip(rows, firsts, turns, strict=True):

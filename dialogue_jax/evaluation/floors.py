@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
-from dialogue_jax.likelihood import reply_ids, reply_tokens, unigram
 from dialogue_jax.metrics.grounding import RECENT_TURNS
 from dialogue_jax.metrics.scores import Reference
-from input_pipeline.bm25 import Bm25, query_of, words_of
-from input_pipeline.examples import Examples
-from input_pipeline.prepare import PreparedCorpus
-from input_pipeline.split import Split
+from dialogue_jax.training.likelihood import reply_ids, reply_tokens, unigram
+from input_pipeline.passages.bm25 import Bm25, query_of, words_of
+from input_pipeline.preparation.corpus import PreparedCorpus
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.split import Split
 
 _SIMILARITIES_AT_ONCE = 20_000_000
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n|(?<=[。！？])")
@@ -68,7 +68,7 @@ def unigram_losses(
 
 
 def _nearest(split: Split, train: Split) -> Int[np.ndarray, " examples"]:
-    """By the cosine of TF-IDF vectors of words and word pairs."""
+    """The nearest training example to each of a split's, by the TF-IDF of words and word pairs."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     vectorizer = TfidfVectorizer(

@@ -3,11 +3,11 @@
 import numpy as np
 from jaxtyping import Float
 
-from dialogue_jax.likelihood import reply_tokens
 from dialogue_jax.metrics.tally import Sums, Tally
 from dialogue_jax.metrics.words import words_of
-from input_pipeline.examples import Examples
-from input_pipeline.tokenizer import Tokenizer
+from dialogue_jax.training.likelihood import reply_tokens
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.tokenizer import Tokenizer
 
 Losses = Float[np.ndarray, " examples"]
 _LARGEST_EXPONENT = 700  # text without spaces has so few "words" that exp would overflow
@@ -18,7 +18,7 @@ class Perplexity:
 
     def __init__(self, examples: Examples, tokenizer: Tokenizer) -> None:
         def words(text: int, scored: int) -> int:
-            """Of exactly the text that was scored, and one for its end if that was scored too."""
+            """The number of words that were scored, and one for the end if that was too."""
             ids = examples.tokens[text]
             if scored < len(ids):
                 return len(words_of(tokenizer.decode(ids[:scored])))
@@ -35,7 +35,7 @@ class Perplexity:
         return Tally(np.column_stack([losses, self._words, self._pieces]), finish)
 
     def rise(self, losses: Losses, spoilt: Losses) -> Tally:
-        """Paired: each resample takes the same conversations for both."""
+        """A tally of the perplexity with a spoilt input, and of its rise over the plain one."""
 
         def finish(sums: Sums) -> dict[str, np.ndarray]:
             before, after, words = sums.T

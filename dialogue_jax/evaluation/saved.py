@@ -18,7 +18,7 @@ from dialogue_jax.metrics.replies import json_lines
 from dialogue_jax.metrics.scores import Reference, parts_of
 from dialogue_jax.metrics.tally import Resamples
 from dialogue_jax.run.folder import RunFolder
-from input_pipeline import storage
+from input_pipeline.storage import paths
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _REPORTED_SUBSETS = ("all", "clean")
 class SavedEvaluation:
     """The folder of one evaluation, which is named by everything that went into it."""
 
-    path: storage.Location
+    path: paths.Location
 
     @classmethod
     def all_of(cls, run: RunFolder) -> list[Self]:
@@ -95,7 +95,7 @@ class SavedEvaluation:
         return list(map(json.loads, (self.path / f"{name}.jsonl").read_bytes().splitlines()))
 
     def _write(self, board: Scoreboard, result: Mapping[str, Any]) -> None:
-        storage.make_folder(self.path)
+        paths.make_folder(self.path)
         replies = zip(board.rows.tolist(), board.replies, strict=True)
         predictions = json_lines({"example": row, "reply": reply} for row, reply in replies)
         (self.path / "predictions.jsonl").write_bytes(predictions)
@@ -110,4 +110,4 @@ class SavedEvaluation:
             np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
             (self.path / f"resamples-{subset}.npz").write_bytes(file.getvalue())
         scores = json.dumps(result, indent=2) + "\n"  # last, so it stands for all being there
-        storage.write_whole(self.path / "scores.json", scores.encode())
+        paths.write_whole(self.path / "scores.json", scores.encode())

@@ -14,10 +14,10 @@ from dialogue_jax.metrics.grounding import support
 from dialogue_jax.metrics.meteor import missing as meteor_needs
 from dialogue_jax.metrics.scores import Scorer, signature
 from dialogue_jax.metrics.tally import Resamples, Scores, Tally, difference, resample, summarise
-from input_pipeline.cache import content_digest, digest
-from input_pipeline.conversation import SPLITS
 from input_pipeline.errors import require, require_known
-from input_pipeline.prepare import PreparedCorpus
+from input_pipeline.preparation.corpus import PreparedCorpus
+from input_pipeline.reading.conversation import SPLITS
+from input_pipeline.storage.cache import content_digest, digest
 
 MODEL = "model"  # the system under test, among the floors
 BySubset = dict[str, Resamples]

@@ -44,7 +44,7 @@ _WIDTH = 100
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
-    """The first column to the left, the others to the right."""
+    """Aligns rows of cells as text: the first column to the left, the others to the right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in itertools.zip_longest(*cells, fillvalue="")]
     return "\n".join(

@@ -8,7 +8,7 @@ from dialogue_jax.layers.blocks import Buckets, Parts, Sizes
 from dialogue_jax.layers.embedding import UntiedEmbedding
 from dialogue_jax.layers.packing import join
 from dialogue_jax.layers.transformer import Decoder
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text
 
 
 class PretrainableModel(TransformerModel):
@@ -55,7 +55,7 @@ class PretrainableModel(TransformerModel):
 
     @nn.nowrap
     def joined(self, dialogue: Text, document: Text) -> Text:
-        """Both as one text. Flan-T5 was taught with the passage before the question."""
+        """Both texts as one. Flan-T5 was taught with the passage before the question."""
         return join(dialogue, document, second_leads=bool(self.pretrained))
 
     @nn.nowrap

@@ -14,7 +14,7 @@ from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.recurrent import GRU, Cell, Stack
 from dialogue_jax.layers.tied import TiedEmbed, TiedOutput
 from dialogue_jax.model import DialogueModel, Memory, State
-from input_pipeline.layout import Batch, Text
+from input_pipeline.batching.batch import Batch, Packed, Text
 
 Vector = Float[Array, "rows hypotheses _"]
 Weights = dict[str, Float[Array, "rows hypotheses ..."]]  # of attention, by what they are on
@@ -30,7 +30,10 @@ class Step(NamedTuple):
 
 
 class RecurrentModel(DialogueModel):
-    """Its memory has a field `start`: the decoder's first state, for one hypothesis."""
+    """A model that writes with a recurrent decoder.
+
+    Its memory has a field `start`: the decoder's first state, for one hypothesis.
+    """
 
     width: int = 512
     embedding: int = 256
@@ -57,17 +60,21 @@ class RecurrentModel(DialogueModel):
     def initial_params(
         self, key: PRNGKeyArray, example: Batch, unigram: Float[Array, " vocab"] | None = None
     ) -> PyTree:
-        """Left to learn the frequencies of words, the last tanh saturates, and may stay so."""
+        """The first parameters, with the output's bias at the frequencies of words.
+
+        Left to learn the frequencies of words, the last tanh saturates, and may stay so.
+        """
         params = super().initial_params(key, example)
         if unigram is not None:
             params["vocab_out"]["bias"] = unigram + jnp.log(self.vocab_size)
         return params
 
-    def words(self, text: Text) -> Float[Array, "tokens embedding"]:
+    def words(self, text: Packed) -> Float[Array, "tokens embedding"]:
+        """The embedding of each token, with dropout."""
         return self.drop(self.embed(text.ids))
 
     def start_from(self, *summary: Vector) -> list[Vector]:
-        """A state for each layer of the decoder."""
+        """A first state for each layer of the decoder, from a summary of the input."""
         return jnp.split(jnp.tanh(self.bridge(*summary).astype(jnp.float32)), self.layers, axis=-1)
 
     def attend(self, memory: Memory, s: Vector) -> tuple[list[Vector], Weights]:
@@ -77,13 +84,14 @@ class RecurrentModel(DialogueModel):
     def advance(
         self, memory: Memory, state: State, word: Vector, masks: list[Vector]
     ) -> tuple[State, Step]:
+        """One step of the decoder, before its output layer."""
         context, attention = self.attend(memory, state[-1])
         context = [jnp.broadcast_to(x, (*word.shape[:2], x.shape[-1])) for x in context]
         state, output = self.decoder(state, masks, word, *context)
         return state, Step(output, word, context, attention)
 
     def predict(self, memory: Memory, step: Step, text: Text) -> Prediction:
-        """`step` has a row for each token of `text`."""
+        """The distribution of each next token. `step` has a row for each token of `text`."""
         logits = self.vocab_out(jnp.tanh(self.vocab_hidden(step.output, step.word)))
         return Prediction(logits.astype(jnp.float32), None, step.attention)
 

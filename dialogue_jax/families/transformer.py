@@ -13,18 +13,23 @@ from dialogue_jax.layers.packing import consecutive, one_step, pad
 from dialogue_jax.layers.prediction import Prediction
 from dialogue_jax.layers.transformer import Decoder
 from dialogue_jax.model import DialogueModel
-from input_pipeline import grouping
+from input_pipeline.batching.batch import Text
+from input_pipeline.batching.grouping import Dimensions
 from input_pipeline.errors import require
-from input_pipeline.layout import Text
 
 
 class Memory(NamedTuple):
+    """What a Transformer's decoder attends to."""
+
     sources: list[list[Source]]  # for each decoder layer
     ids: Int[Array, "rows length"]  # under the first source
 
 
 class TransformerModel(DialogueModel):
-    """Its `encode` ends with `remember`, given as many texts as `source_count` says."""
+    """A model that writes with a Transformer decoder.
+
+    Its `encode` ends with `remember`, given as many texts as `source_count` says.
+    """
 
     width: int = 512
     heads: int = 8
@@ -54,13 +59,14 @@ class TransformerModel(DialogueModel):
         self.decoder = Decoder(self.sizes, self.layers, self.source_count)
 
     def remember(self, *encoded: tuple[Tokens, Text]) -> Memory:
-        """Each decoder layer will attend to these in turn."""
+        """The memory of some encoded texts, to which each decoder layer attends in turn."""
         _, first = encoded[0]
         return Memory(self.decoder.sources(*encoded), pad(first.ids, first))
 
     def predict(
         self, memory: Memory, h: Tokens, log_attention: Float[Array, "tokens length"], text: Text
     ) -> Prediction:
+        """The distribution of each next token, from the decoder's output."""
         return Prediction(self.embed.logits(h), None, {"context": jnp.exp(log_attention)})
 
     def teacher_force(self, memory: Memory, previous: Text) -> Prediction:
@@ -88,9 +94,9 @@ class TransformerModel(DialogueModel):
         return self._decode(memory, consecutive(previous[None], position), state)
 
     @nn.nowrap
-    def cost(self, sizes: grouping.Sizes) -> Any:
-        """Only attention sees padding. The constant stands for the dense layers."""
-        return sum(sizes.values()) ** 2 + 200.0 * self.width
+    def cost(self, dims: Dimensions) -> Any:
+        """The cost of attention, which alone sees padding, and a constant for the rest."""
+        return sum(dims.values()) ** 2 + 200.0 * self.width
 
     def _decode(
         self, memory: Memory, text: Text, caches: list[Source] | None

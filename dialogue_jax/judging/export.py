@@ -11,13 +11,13 @@ import numpy as np
 from dialogue_jax.config import Changes
 from dialogue_jax.evaluation.data import references_of, scored_corpus
 from dialogue_jax.evaluation.saved import SavedEvaluation
-from dialogue_jax.judging.rubrics import RUBRICS
 from dialogue_jax.metrics.grounding import RECENT_TURNS
 from dialogue_jax.metrics.scores import Reference
-from dialogue_jax.responder import load
+from dialogue_jax.papers import find_paper
+from dialogue_jax.replying.responder import load
 from dialogue_jax.run.folder import RunFolder
-from input_pipeline.cache import digest
-from input_pipeline.errors import require, require_known
+from input_pipeline.errors import require
+from input_pipeline.storage.cache import digest
 
 _CELL_CHARACTERS = 30_000  # a spreadsheet's cell holds 32,767
 
@@ -31,8 +31,8 @@ def export(
     split: str = "test",
     overrides: Changes | None = None,
 ) -> None:
-    """Sheets with the reply of each run, or other system, to the same `samples` examples."""
-    require_known("paper", paper, RUBRICS)
+    """Writes sheets with each run's or other system's reply to the same `samples` examples."""
+    require(find_paper(paper).rubric, f"the paper {paper} has no questions for raters")
     require(samples > 0 and raters > 0, "there must be at least one sample and one rater")
     require(len({RunFolder(x).path for x in workdirs}) == len(workdirs), "a run is named twice")
     for path in (output / "key.json", output / "sheets"):
@@ -75,7 +75,7 @@ def _written(
     """The references of some examples drawn from the pool, or from all, and a run's replies."""
     responder = load(folder.path, overrides=overrides)
     corpus = scored_corpus(folder, responder.settings.data, overrides)
-    examples = corpus.examples(split, responder.encoder)
+    examples = corpus.examples(split, responder.preprocessor)
     rows = np.array(_drawn(pool or range(len(examples)), count))
     require(rows.max() < len(examples), f"{folder.path} has other {split} data than the others")
     return references_of(examples.split, rows), responder.answer(examples[rows])
@@ -88,7 +88,10 @@ def write_sheets(
     output: Path,
     raters: int,
 ) -> None:
-    """The replies to one conversation are together, in an order that differs for each rater."""
+    """Writes the key, the instructions and a sheet for each rater.
+
+    The replies to one conversation are together, in an order that differs for each rater.
+    """
     salt = digest(systems, references)  # so no id can be guessed, or met in another export
     groups: list[list] = []
     key = {}
@@ -100,7 +103,7 @@ def write_sheets(
             texts = reference.document, "\n".join(reference.turns[-RECENT_TURNS:]), replies[index]
             groups[-1].append([item, *map(_as_text, texts)])
 
-    rubric, sheets = RUBRICS[paper], output / "sheets"
+    rubric, sheets = find_paper(paper).rubric, output / "sheets"
     sheets.mkdir(parents=True)
     (output / "key.json").write_text(json.dumps({"paper": paper, "items": key}, indent=2) + "\n")
     questions = "".join(f"{column}: {question}\n" for column, question in rubric.items())
@@ -116,7 +119,7 @@ def write_sheets(
 
 
 def _as_text(text: str) -> str:
-    """So that a spreadsheet takes it for no formula, number or date."""
+    """The text as a cell that no spreadsheet takes for a formula, a number or a date."""
     text = text.strip()[:_CELL_CHARACTERS]
     is_prose = text[:1].isalpha() and (not any(map(str.isdigit, text)) or len(text.split()) > 4)
     return text if not text or (is_prose and text.lower() not in ("true", "false")) else f"'{text}"

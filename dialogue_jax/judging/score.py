@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from dialogue_jax.evaluation.tables import format_table
-from dialogue_jax.judging.rubrics import GRADES, RUBRICS
 from dialogue_jax.metrics.agreement import fleiss_kappa
+from dialogue_jax.papers import find_paper
 from input_pipeline.errors import InputError, located, require
-from input_pipeline.files import all_lines, read_text
-from input_pipeline.formats.rows import read_rows
+from input_pipeline.reading.formats.rows import read_rows
+from input_pipeline.storage.files import all_lines, read_text
 
+GRADES = (0, 1, 2)
 _GRADE = re.compile(r"'?\+?([012])(?:[.,]0*)?")  # as typed, or as a spreadsheet shows numbers
 
 
 def score_sheets(key: Path, sheets: Sequence[Path]) -> dict[str, Any]:
+    """Each run's grades for each question, with the raters' agreement."""
     text = read_text(key)
     try:
         record = json.loads(text)
-        rubric, items = RUBRICS[record["paper"]], dict(record["items"])
+        rubric, items = find_paper(record["paper"]).rubric, dict(record["items"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{key} is not a key from `judge export`") from None
     require(len({path.resolve() for path in sheets}) == len(sheets), "a sheet is named twice")
@@ -45,7 +47,7 @@ def score_sheets(key: Path, sheets: Sequence[Path]) -> dict[str, Any]:
 def format_judgement(result: dict[str, Any]) -> str:
     def cells(question: str, grades: dict[str, Any]) -> list[tuple[str, str]]:
         kappa = "kappa", "-" if grades["kappa"] is None else f"{grades['kappa']:.3f}"
-        if result["paper"] == "bctce":
+        if not find_paper(result["paper"]).reports_shares:
             return [(question, f"{grades['mean']:.2f}"), kappa]
         shares = [f"{share:.1f}%" for share in reversed(grades["shares"])]
         return [*zip(("+2", "+1", "0"), shares, strict=True), kappa]

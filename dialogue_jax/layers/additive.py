@@ -12,11 +12,11 @@ from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import in_chunks, pack, pad
-from input_pipeline.layout import CHUNK, Text
+from input_pipeline.batching.batch import CHUNK, Packed, Text, Turns
 
 
 class Attended(NamedTuple):
-    """What is attended to. The keys are projected once, however many steps follow."""
+    """The keys and values that are attended to, projected once however many steps follow."""
 
     keys: Float[Array, "rows length width"]
     values: Float[Array, "rows length features"]
@@ -25,14 +25,17 @@ class Attended(NamedTuple):
     def weigh(
         self, scores: Float[Array, "rows queries length"]
     ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
-        """The summary of the values, and its weights."""
+        """The values averaged by the softmax of the scores, and those weights."""
         weights = nn.softmax(jnp.where(self.mask[:, None], scores, MASKED))
         return reusing(_summary, self.values, weights), weights
 
 
-class Turn(NamedTuple):
-    """The same for one turn of each row, in chunks. Padded to the longest, it would be thrice the
-    size, and all of it is read at every step of the reply."""
+class ChunkedTurn(NamedTuple):
+    """The keys and values of one turn of each row, in chunks of a few tokens.
+
+    Padded to the longest turn, they would be three times the size, and all of it is read at every
+    step of the reply.
+    """
 
     keys: Float[Array, "chunks chunk width"]
     values: Float[Array, "chunks chunk features"]
@@ -41,6 +44,8 @@ class Turn(NamedTuple):
 
 
 class AdditiveAttention(nn.Module):
+    """Attention whose scores come from a hidden layer over each query and key."""
+
     width: int
 
     def setup(self) -> None:
@@ -50,31 +55,37 @@ class AdditiveAttention(nn.Module):
     def source(
         self, values: Float[Array, "rows length features"], mask: Bool[Array, "rows length"]
     ) -> Attended:
+        """Projects padded values, for queries to attend to."""
         keys = self.key(values)  # kept in float32, since their gradient is a sum over the steps
         return Attended(keys.astype(jnp.float32), values.astype(keys.dtype), mask)
 
-    def source_of(self, states: Float[Array, "tokens features"], text: Text) -> Attended:
+    def source_of(self, states: Float[Array, "tokens features"], text: Packed) -> Attended:
+        """Projects the packed states of a text, for queries to attend to."""
         keys, values, _ = self.source(states, text.real)
         return Attended(pad(keys, text), pad(values, text), text.mask)
 
     def __call__(
         self, source: Attended, *query: Float[Array, "rows hypotheses _"]
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
-        """The summary and its weights. In a loop, the source must not change from step to step."""
+        """The summary of a source for each query, and its weights.
+
+        In a loop, the source must not change from step to step.
+        """
         return source.weigh(_scores(source.keys, self.query(*query), self.score))
 
     def turns_of(
-        self, states: Float[Array, "tokens _"], values: Float[Array, "tokens features"], text: Text
-    ) -> Turn:
-        """With a leading axis of turns. The keys come from `states`."""
+        self, states: Float[Array, "tokens _"], values: Float[Array, "tokens features"], text: Turns
+    ) -> ChunkedTurn:
+        """Each turn in chunks, along a leading axis. The keys are projected from `states`."""
         tokens, chunks = in_chunks(text)
         keys = self.key(states).astype(jnp.float32)
         keys, values = (jnp.take(x, tokens, axis=0, fill_value=0) for x in (keys, values))
-        return Turn(keys, values, text.mask.swapaxes(0, 1), chunks)
+        return ChunkedTurn(keys, values, text.mask.swapaxes(0, 1), chunks)
 
     def over_turn(
-        self, turn: Turn, *query: Float[Array, "rows hypotheses _"]
+        self, turn: ChunkedTurn, *query: Float[Array, "rows hypotheses _"]
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
+        """The summary of one turn for each query, and its weights."""
         length, per_row = turn.mask.shape[1], turn.chunks.grid.shape[1]
         queries = pack(self.query(*query)[:, None].repeat(per_row, axis=1), turn.chunks)
         scores = pad(_scores(turn.keys, queries, self.score), turn.chunks).swapaxes(1, 2)
@@ -90,7 +101,7 @@ class AdditiveAttention(nn.Module):
         mask: Bool[Array, "rows length"],
         query: Float[Array, "rows hypotheses _"],
     ) -> tuple[Float[Array, "rows hypotheses features"], Float[Array, "rows hypotheses length"]]:
-        """Over values that each hypothesis makes anew at each step."""
+        """The summary and weights of values that each hypothesis makes anew at each step."""
         scores = _scores(self.key(values), self.query(query)[:, :, None], self.score)[:, :, 0]
         weights = nn.softmax(jnp.where(mask[:, None], scores, MASKED))
         return (weights[..., None] * values).sum(-2), weights
@@ -116,7 +127,11 @@ def _summary(
 def _chunk_summary(
     values: Float[Array, "chunks chunk features"], weights: Float[Array, "chunks queries chunk"]
 ) -> Float[Array, "chunks queries features"]:
-    """Term by term, which XLA fuses with the loop's slicing. For a product it copies the values."""
+    """The weighted sum of each chunk's values.
+
+    It is written term by term, which XLA fuses with the loop's slicing. For a product it would copy
+    the values.
+    """
     return reduce(jnp.add, (weights[..., n, None] * values[:, None, n] for n in range(CHUNK)))
 
 

@@ -10,20 +10,21 @@ from jaxtyping import Array, Bool, Float, Int
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import Bias, attend, attend_to_self, scores
 from dialogue_jax.layers.packing import pack, pad
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text
 
 # The root mean square of a normed key. No score exceeds this times the root of the depth.
 _KEY_SIZE = 1.5
 
 
 class Source(NamedTuple):
-    """What is attended to, already projected."""
+    """The keys and values that are attended to, already projected."""
 
     keys: Float[Array, "rows heads length depth"]
     values: Float[Array, "rows heads length depth"]
     mask: Bool[Array, "rows #queries length"]
 
     def only(self, visible: Bool[Array, "#rows #queries length"]) -> Self:
+        """The same source, with all but the visible keys hidden."""
         return self._replace(mask=self.mask & visible)
 
     def causal(self, start: Int[Array, ""] | int = 0, queries: int | None = None) -> Self:
@@ -59,6 +60,7 @@ class MultiHeadAttention(nn.Module):
         self.out = Dense(self.width, self.biases)
 
     def source(self, x: Float[Array, "tokens width"], text: Text) -> Source:
+        """Projects a text's vectors to keys and values."""
         keys = self._split(self._normed(self.key(x), _KEY_SIZE), text)
         return Source(keys, self._split(self.value(x), text), text.mask[:, None])
 
@@ -69,7 +71,7 @@ class MultiHeadAttention(nn.Module):
         source: Source | None = None,
         bias: Bias = None,
     ) -> Float[Array, "tokens width"]:
-        """With no source, the text attends to itself."""
+        """Attends from a text to a source or, if there is none, to itself."""
         queries = self._queries(x, text)
         if source:
             heads = attend(queries, *source, bias)
@@ -91,7 +93,7 @@ class MultiHeadAttention(nn.Module):
         return self._split(self._normed(self.query(x), 1), text)
 
     def _normed(self, x: Float[Array, "tokens width"], size: float) -> Float[Array, "tokens width"]:
-        """Each head's part, to a root mean square of `size`."""
+        """Scales each head's part to a root mean square of `size`, if `qk_norm` is on."""
         if not self.qk_norm:
             return x
         heads = x.reshape(len(x), self.heads, -1).astype(jnp.float32)

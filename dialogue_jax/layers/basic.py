@@ -9,7 +9,7 @@ from dialogue_jax.layers.loops import reusing
 
 
 class Dense(nn.Module):
-    """Of its inputs joined end to end."""
+    """A linear layer over its inputs, concatenated."""
 
     features: int
     use_bias: bool = True
@@ -28,7 +28,7 @@ class Dense(nn.Module):
 
 
 class Dropout(nn.Module):
-    """Active when the model is given a "dropout" key."""
+    """Dropout that is active when the model is given a "dropout" key."""
 
     rate: float
 

@@ -8,10 +8,12 @@ from dialogue_jax.layers.additive import Attended
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import pad
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text
 
 
 class BilinearAttention(nn.Module):
+    """Attention whose scores are products of the queries with projected values."""
+
     width: int  # of the query
 
     def setup(self) -> None:
@@ -24,7 +26,7 @@ class BilinearAttention(nn.Module):
     def __call__(
         self, source: Attended, queries: Float[Array, "rows queries width"]
     ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
-        """The summary and its weights. A source with no tokens gives zeros."""
+        """The summary of a source for each query, and its weights. An empty one gives zeros."""
         return source.weigh(reusing(_products, source.keys, queries * self.width**-0.5))
 
 

@@ -11,11 +11,11 @@ from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text, Turns
 
 
 class Copyable(NamedTuple):
-    """The turns of each row, side by side."""
+    """The tokens that may be copied: the turns of each row, side by side."""
 
     keys: Float[Array, "rows length width"]
     ids: Int[Array, "rows length"]
@@ -23,12 +23,14 @@ class Copyable(NamedTuple):
 
 
 class Copying(nn.Module):
+    """Scores each token of the turns as a choice for the next token of the reply."""
+
     width: int
 
     def setup(self) -> None:
         self.query, self.key = Dense(self.width), Dense(self.width)
 
-    def source_of(self, states: Float[Array, "tokens features"], turns: Text) -> Copyable:
+    def source_of(self, states: Float[Array, "tokens features"], turns: Turns) -> Copyable:
         by_turn = pad(self.key(states), turns), pad(turns.ids, turns), turns.mask
         return Copyable(*(jax.lax.collapse(x, 1, 3) for x in by_turn))
 

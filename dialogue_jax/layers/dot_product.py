@@ -18,6 +18,7 @@ def scores(
     keys: Float[Array, "rows heads length depth"],
     mask: Bool[Array, "rows #queries length"],
 ) -> Float[Array, "rows heads queries length"]:
+    """The scaled product of each query with each key, and `MASKED` added for hidden keys."""
     # einsum and not a transpose, which would send XLA's CPU backend to a float32 product.
     products = jnp.einsum("...qd,...kd->...qk", queries * queries.shape[-1] ** -0.5, keys)
     return products.astype(jnp.float32) + jnp.where(mask[..., None, :, :], 0, MASKED)
@@ -30,7 +31,10 @@ def attend(
     mask: Bool[Array, "rows #queries length"],
     bias: Bias = None,
 ) -> Float[Array, "rows heads queries depth"]:
-    """A CPU takes long sequences a row at a time, so that the weights stay in its cache."""
+    """The values, averaged by the softmax of each query's scores.
+
+    A CPU takes long sequences a row at a time, so that the weights stay in its cache.
+    """
     if not _by_row(queries.shape[2], keys.shape[2]):
         return plain_attend(queries, keys, values, mask, bias)
     one_row = jax.checkpoint(partial(plain_attend, bias=bias), prevent_cse=False)
@@ -45,7 +49,10 @@ def attend_to_self(
     mask: Bool[Array, "rows 1 length"],
     bias: Bias = None,
 ) -> Float[Array, "rows heads length depth"]:
-    """Taking a row at a time, a CPU can also leave out most of the padding at its end."""
+    """Attends from each row's tokens to themselves, as `attend` would.
+
+    Taking a row at a time, a CPU can also leave out most of the padding at its end.
+    """
     length = mask.shape[-1]
     if not _by_row(length, length):
         return plain_attend(queries, keys, values, mask, bias)
@@ -67,13 +74,14 @@ def attend_to_self(
 
 @attend_to_self.defjvp
 def _uncut_in_training(inputs: tuple, tangents: tuple) -> tuple[Array, Array]:
-    """Its shapes are tight already, and the cuts gain nothing there."""
+    """Differentiates without the cuts, which gain nothing in training's tight shapes."""
     return jax.jvp(attend, inputs, tangents)
 
 
 def plain_attend(
     queries: Array, keys: Array, values: Array, mask: Array, bias: Bias = None
 ) -> Array:
+    """Attention with no tricks, which the others must equal."""
     weights = jax.nn.softmax(scores(queries, keys, mask) + (0 if bias is None else bias))
     return jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values)
 

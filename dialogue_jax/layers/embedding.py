@@ -8,14 +8,14 @@ from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.positions import Positions
-from input_pipeline.layout import Text
-from input_pipeline.tokenizer import PAD
+from input_pipeline.batching.batch import Packed
+from input_pipeline.tokens.tokenizer import PAD
 
 Tokens = Float[Array, "tokens width"]
 
 
 class Embedding(nn.Module):
-    """Words and their positions in; scores for every word out, through the same table."""
+    """Embeds words and their positions, and scores every word with the same table."""
 
     vocab_size: int
     sizes: Sizes
@@ -29,10 +29,10 @@ class Embedding(nn.Module):
         self.place = Positions(width, self.learned_positions)
         self.drop = Dropout(self.sizes.dropout)
 
-    def __call__(self, text: Text) -> Tokens:
+    def __call__(self, text: Packed) -> Tokens:
         return self.drop(self.words(text) + self.place(text))
 
-    def words(self, text: Text) -> Tokens:
+    def words(self, text: Packed) -> Tokens:
         return self.table[text.ids] * self.sizes.width**0.5
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
@@ -40,7 +40,7 @@ class Embedding(nn.Module):
 
 
 class UntiedEmbedding(nn.Module):
-    """Words in through one table, with no positions, and scores out through another."""
+    """Embeds words with no positions, and scores every word with another table."""
 
     vocab_size: int
     sizes: Sizes
@@ -51,10 +51,10 @@ class UntiedEmbedding(nn.Module):
         self.kernel = self.param("kernel", normal(width**-0.5), (width, self.vocab_size))
         self.drop = Dropout(self.sizes.dropout)
 
-    def __call__(self, text: Text) -> Tokens:
+    def __call__(self, text: Packed) -> Tokens:
         return self.drop(self.table[text.ids])
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
-        """Padding has no score, since T5 has one token for both that and the start."""
+        """The score of every word. Padding has none, since T5 also starts with that token."""
         logits = jnp.dot(x, self.kernel, preferred_element_type=jnp.float32)
         return jnp.where(jnp.arange(self.vocab_size) == PAD, MASKED, logits)

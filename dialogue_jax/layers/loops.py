@@ -25,6 +25,8 @@ Slot = tuple[Array, Array]  # zeros shaped like x and the result; its gradient i
 
 
 class _Use(NamedTuple):
+    """One call of `reusing` within a loop's step."""
+
     function: Function
     constant: PyTree
     x: jax.ShapeDtypeStruct
@@ -37,7 +39,10 @@ _step: ContextVar[tuple[Provider | None, object]] = ContextVar("step", default=(
 
 
 def reusing(function: Function, constant: PyTree, x: Array) -> Array:
-    """function(constant, x), where `constant` is made outside the loops, or is part of their xs."""
+    """Computes `function(constant, x)`, and leaves the constant's gradient until after the loops.
+
+    `constant` must be made outside the loops, or be part of their xs.
+    """
     provide = _enclosing_loop()
     if provide is None:
         return function(constant, x)
@@ -53,7 +58,7 @@ def scan(
     reverse: bool = False,
     needed: Bool[Array, " steps"] | None = None,
 ) -> tuple[Any, Any]:
-    """`lax.scan` over a step that calls the layers of `module`.
+    """Runs `lax.scan` over a step that calls the layers of `module`.
 
     A step that is not `needed` must leave the carry as it is, and its output may be zeros.
     """
@@ -148,7 +153,7 @@ def _zeros(function: Function, constant: PyTree, x: jax.ShapeDtypeStruct) -> Slo
 
 
 def _collect(zero: Float[Array, ""], use: _Use) -> tuple[PyTree, Slot]:
-    """Outside all loops: a slot that turns what the steps report into the constant's gradient.
+    """Makes the slot that turns what the steps report into the constant's gradient.
 
     It is filled with `zero`, so that under `vmap` each member of the batch has its own.
     """

@@ -4,20 +4,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Shaped
 
-from input_pipeline.layout import CHUNK, Text
-from input_pipeline.tokenizer import BOS, PAD
+from input_pipeline.batching.batch import CHUNK, Packed, Text, Turns
+from input_pipeline.tokens.tokenizer import BOS, PAD
 
 
-def pad(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "rows ..."]:
-    if text.grid.ndim == 3:  # rows may share a turn, so this is no permutation
+def pad(x: Shaped[Array, "tokens ..."], text: Packed) -> Shaped[Array, "rows ..."]:
+    """Moves a value for each packed token into the grid, whose empty cells get zeros."""
+    if isinstance(text, Turns):  # rows may share a turn, so this is no permutation
         return jnp.take(x, text.grid, axis=0, fill_value=0)
     return _move(x, text.grid.ravel(), text.cells).reshape(*text.grid.shape, *x.shape[1:])
 
 
-def pack(x: Shaped[Array, "rows ..."], text: Text) -> Shaped[Array, "tokens ..."]:
-    return _move(
-        x.reshape(text.grid.size, *x.shape[text.grid.ndim :]), text.cells, text.grid.ravel()
-    )
+def pack(x: Shaped[Array, "rows length ..."], text: Text) -> Shaped[Array, "tokens ..."]:
+    """Moves a value for each cell of the grid back to the packed tokens."""
+    return _move(x.reshape(text.grid.size, *x.shape[2:]), text.cells, text.grid.ravel())
 
 
 @jax.custom_vjp
@@ -33,7 +33,7 @@ _move.defvjp(
 
 
 def join(first: Text, second: Text, second_leads: bool = False) -> Text:
-    """Each row of `first` followed by that of `second`, their tokens likewise.
+    """Joins each row of `first` with that of `second`, and their packed tokens likewise.
 
     With `second_leads`, positions are counted as if `second` came first.
     """
@@ -54,8 +54,8 @@ def join(first: Text, second: Text, second_leads: bool = False) -> Text:
     )
 
 
-def closed_up(joined: Text) -> Text:
-    """With each token in the cell of its position, so that a row's padding is all at its end."""
+def left_aligned(joined: Text) -> Text:
+    """The same text, with each row's tokens in order at its start and all padding at its end."""
     cells = jnp.where(joined.real, joined.rows * joined.length + joined.positions, joined.cells)
     grid = jnp.full(joined.grid.size, len(cells)).at[cells].set(jnp.arange(len(cells)), mode="drop")
     return joined._replace(cells=cells, grid=grid.reshape(joined.grid.shape))
@@ -68,24 +68,28 @@ def unpacked(mask: Bool[Array, "rows length"], ids: Int[Array, "rows length"] | 
     return Text(ids.ravel(), index % mask.shape[1], cells, cells.reshape(mask.shape))
 
 
-def each_sequence(text: Text) -> Text:
-    """Where rows have several sequences: a row for each, in which to work on it alone.
+def each_turn(turns: Turns) -> Text:
+    """The same tokens with a row for each turn, in which to work on that turn alone.
 
     Only one of the rows that share a turn is packed again, and only that one has a gradient.
     """
-    return text._replace(grid=text.grid.reshape(-1, text.grid.shape[-1]))
+    return Text(turns.ids, turns.positions, turns.cells, turns.grid.reshape(-1, turns.length))
 
 
 def nth_sequence(
-    x: Shaped[Array, "tokens features"], text: Text, n: int
+    x: Shaped[Array, "tokens features"], text: Packed, rows: int, n: int
 ) -> tuple[Shaped[Array, "cells features"], Text]:
-    """Where rows have several sequences: one of each row."""
-    nth = unpacked(text.mask[:, n], pad(text.ids, text)[:, n])
-    return pad(x, text)[:, n].reshape(len(nth.ids), -1), nth
+    """The nth turn or document of each of `rows` examples: its part of `x`, and it as a text."""
+
+    def nth(grid: Array) -> Array:
+        return grid.reshape(rows, -1, text.length, *grid.shape[text.grid.ndim :])[:, n]
+
+    chosen = unpacked(nth(text.mask), nth(pad(text.ids, text)))
+    return nth(pad(x, text)).reshape(len(chosen.ids), -1), chosen
 
 
-def in_chunks(turns: Text) -> tuple[Int[Array, "turns chunks chunk"], Text]:
-    """For each depth: the tokens of each chunk, and a text that has those chunks as its tokens."""
+def in_chunks(turns: Turns) -> tuple[Int[Array, "turns chunks chunk"], Text]:
+    """For each age of turn, the tokens of each chunk, and a text whose tokens are those chunks."""
     (rows, _, length), none = turns.grid.shape, len(turns.ids)
     grid = jnp.pad(turns.grid, ((0, 0), (0, 0), (0, -length % CHUNK)), constant_values=none)
 
@@ -99,7 +103,7 @@ def in_chunks(turns: Text) -> tuple[Int[Array, "turns chunks chunk"], Text]:
 
 
 def shift_right(reply: Text) -> Text:
-    """What the decoder reads to predict each token: the one before it."""
+    """The token before each of a reply's, which the decoder reads to predict it."""
     return reply._replace(ids=jnp.where(reply.positions == 0, BOS, jnp.roll(reply.ids, 1)))
 
 

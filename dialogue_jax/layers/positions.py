@@ -7,19 +7,19 @@ from jaxtyping import Array, Float, Int
 
 from dialogue_jax.layers.blocks import Buckets, Sizes
 from dialogue_jax.layers.dot_product import Bias
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Packed
 
 _LEARNED_POSITIONS = 50
 
 
 class Positions(nn.Module):
-    """Sinusoids, or a learned table whose last entry serves all later positions."""
+    """A vector for each position: sinusoids, or a table whose last entry serves all later ones."""
 
     width: int
     learned: bool = False
 
     @nn.compact
-    def __call__(self, text: Text) -> Float[Array, "tokens width"]:
+    def __call__(self, text: Packed) -> Float[Array, "tokens width"]:
         if self.learned:
             table = nn.Embed(_LEARNED_POSITIONS, self.width, name="table")
             return table(text.positions.clip(max=_LEARNED_POSITIONS - 1))

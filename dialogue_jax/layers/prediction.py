@@ -8,19 +8,25 @@ from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dialogue_jax.layers.dot_product import MASKED
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text
 
 
 class Pointer(NamedTuple):
+    """Scores for a few tokens in particular, such as those that could be copied."""
+
     logits: Float[Array, "tokens choices"]
     ids: Int[Array, "tokens choices"]
 
     def logit_of(self, ids: Int[Array, " tokens"]) -> Float[Array, " tokens"]:
+        """The log of the summed odds of the choices that point at each of `ids`."""
         return nn.logsumexp(jnp.where(self.ids == ids[:, None], self.logits, MASKED), axis=-1)
 
 
 class Prediction(NamedTuple):
-    """p(w) is proportional to exp(logits[w]), plus exp(logit) of each choice that points at w."""
+    """The distribution of each next token.
+
+    p(w) is proportional to exp(logits[w]), plus exp(logit) of each choice that points at w.
+    """
 
     logits: Float[Array, "tokens vocab"]
     pointer: Pointer | None = None
@@ -28,13 +34,13 @@ class Prediction(NamedTuple):
     attention: Mapping[str, Float[Array, "tokens ..."]] = {}
 
     def plus(self, pointer: Pointer) -> Self:
-        """With these choices too."""
+        """The same prediction, with further choices for its pointer."""
         if self.pointer is not None:
             pointer = Pointer(*map(jnp.hstack, zip(self.pointer, pointer, strict=True)))
         return self._replace(pointer=pointer)
 
     def score(self, reply: Text) -> Float[Array, " tokens"]:
-        """The log-probability of each of its tokens, and zero for padding."""
+        """The log-probability of each token of a reply, and zero for padding."""
         mass = self._logit_of(reply.ids)
         if self.pointer is not None:
             mass = jnp.logaddexp(mass, self.pointer.logit_of(reply.ids))
@@ -47,6 +53,7 @@ class Prediction(NamedTuple):
         return nn.sigmoid(self.pointer.logit_of(reply.ids) - self._logit_of(reply.ids))
 
     def log_probs(self) -> Float[Array, "tokens vocab"]:
+        """The log-probability of every word, at each token."""
         total = self._log_total()[:, None]
         own = self.logits - total
         if self.pointer is None:

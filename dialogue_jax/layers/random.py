@@ -48,4 +48,5 @@ _GENERATOR = define_prng_impl(
 
 
 def cheap_key(seed: int | Array) -> PRNGKeyArray:
+    """A random key of this generator."""
     return jax.random.key(seed, impl=_GENERATOR)

@@ -11,14 +11,14 @@ from jaxtyping import Array, Bool, Float, Shaped
 from dialogue_jax.layers.basic import Dense, Dropout
 from dialogue_jax.layers.loops import scan
 from dialogue_jax.layers.packing import pack, pad
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Packed, Turns
 
-State = Float[Array, "*batch parts*width"]
+CellState = Float[Array, "*batch parts*width"]
 Projected = Float[Array, "*batch gates*width"]
 
 
 class Cell(nn.Module):
-    """Its state is `parts` vectors end to end, the first of which is its output."""
+    """A recurrent cell, whose state is `parts` vectors end to end. The first is its output."""
 
     width: int
     gates: ClassVar[int]
@@ -27,21 +27,22 @@ class Cell(nn.Module):
     def setup(self) -> None:
         self.input, self.recurrent = (Dense(self.gates * self.width) for _ in range(2))
 
-    def __call__(self, state: State, *inputs: Float[Array, "*batch _"]) -> State:
+    def __call__(self, state: CellState, *inputs: Float[Array, "*batch _"]) -> CellState:
         return self.advance(state, self.input(*inputs).astype(jnp.float32))
 
-    def advance(self, state: State, projected: Projected) -> State:
+    def advance(self, state: CellState, projected: Projected) -> CellState:
+        """The next state, given inputs that the input layer has already projected."""
         raise NotImplementedError
 
     def along(
         self,
-        inputs: Float[Array, "steps lanes features"],
-        restarts: Bool[Array, "steps lanes"],
+        inputs: Float[Array, "steps rows features"],
+        restarts: Bool[Array, "steps rows"],
         reverse: bool = False,
-    ) -> Float[Array, "steps lanes width"]:
+    ) -> Float[Array, "steps rows width"]:
         """The output of each step, starting from zero wherever a new sequence does."""
 
-        def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
+        def step(state: CellState, now: tuple[Array, Array]) -> tuple[CellState, Array]:
             x, restart = now
             x = jax.lax.optimization_barrier(x)  # or a CPU takes twice as long, fused with slicing
             state = self.advance(jnp.where(restart[:, None], 0, state), x.astype(jnp.float32))
@@ -50,17 +51,19 @@ class Cell(nn.Module):
         start = jnp.zeros((inputs.shape[1], self.parts * self.width))
         return scan(self, step, start, (self.input(inputs), restarts), reverse)[1]
 
-    def read(self, x: Float[Array, "tokens features"], text: Text) -> Float[Array, "tokens width"]:
-        """Each sequence of a text, forwards."""
-        return _packed(self.along(_lanes(x, text), _lanes(text.positions == 0, text)), text)
+    def read(
+        self, x: Float[Array, "tokens features"], text: Packed
+    ) -> Float[Array, "tokens width"]:
+        """The output at each token, reading each sequence of a text forwards."""
+        return _packed(self.along(_by_step(x, text), _by_step(text.positions == 0, text)), text)
 
 
 class GRU(Cell):
-    """Cho et al. 2014, with the reset gate after the recurrent product, as in PyTorch."""
+    """The GRU of Cho et al. (2014), with the reset gate after the recurrent product."""
 
     gates, parts = 3, 1
 
-    def advance(self, state: State, projected: Projected) -> State:
+    def advance(self, state: CellState, projected: Projected) -> CellState:
         x_reset, x_keep, x_new = jnp.split(projected, 3, axis=-1)
         h_reset, h_keep, h_new = jnp.split(self.recurrent(state), 3, axis=-1)
         reset, keep = nn.sigmoid(x_reset + h_reset), nn.sigmoid(x_keep + h_keep)
@@ -68,11 +71,11 @@ class GRU(Cell):
 
 
 class LSTM(Cell):
-    """Hochreiter and Schmidhuber 1997, with a forget gate."""
+    """The LSTM of Hochreiter and Schmidhuber (1997), with a forget gate."""
 
     gates, parts = 4, 2
 
-    def advance(self, state: State, projected: Projected) -> State:
+    def advance(self, state: CellState, projected: Projected) -> CellState:
         h, c = jnp.split(state, 2, axis=-1)
         write, keep, new, show = jnp.split(projected + self.recurrent(h), 4, axis=-1)
         c = nn.sigmoid(keep) * c + nn.sigmoid(write) * jnp.tanh(new)
@@ -92,12 +95,12 @@ class Stack(nn.Module):
         self.drop = Dropout(self.dropout)
 
     def dropout_masks(self, *shape: int) -> list[Float[Array, "*shape width"]]:
-        """For each layer's output. They are drawn ahead, because no key can be drawn in a loop."""
+        """A mask for each layer's output, drawn ahead because no key can be drawn in a loop."""
         return [self.drop(jnp.ones((*shape, self.width))) for _ in self.cells]
 
     def __call__(
-        self, states: Sequence[State], masks: Sequence[Array], *inputs: Float[Array, "*batch _"]
-    ) -> tuple[list[State], Float[Array, "*batch width"]]:
+        self, states: Sequence[CellState], masks: Sequence[Array], *inputs: Float[Array, "*batch _"]
+    ) -> tuple[list[CellState], Float[Array, "*batch width"]]:
         """The new states, and the output."""
         advanced = []
         for cell, state, mask in zip(self.cells, states, masks, strict=True):
@@ -116,10 +119,10 @@ class Bidirectional(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "tokens features"], text: Text
+        self, x: Float[Array, "tokens features"], text: Packed
     ) -> Float[Array, "tokens 2*width"]:
-        x, is_first = _lanes(x, text), _lanes(text.positions == 0, text)
-        is_last = jnp.roll(is_first | ~_lanes(text.real, text), -1, axis=0)
+        x, is_first = _by_step(x, text), _by_step(text.positions == 0, text)
+        is_last = jnp.roll(is_first | ~_by_step(text.real, text), -1, axis=0)
         for layer in range(self.layers):
             x = Dropout(self.dropout)(x) if layer else x
             forward = self.cell(self.width, name=f"forward_{layer}").along(x, is_first)
@@ -129,28 +132,29 @@ class Bidirectional(nn.Module):
 
 
 def last_states(
-    states: Float[Array, "tokens width"], text: Text
+    states: Float[Array, "tokens width"], text: Packed
 ) -> Float[Array, "rows *turns width"]:
+    """The state at the last token of each sequence."""
     last = text.grid[..., 0] + (text.mask.sum(-1) - 1).clip(0)
     return jnp.take(states, last, axis=0, fill_value=0)
 
 
 def final_states(
-    states: Float[Array, "tokens 2*width"], text: Text
+    states: Float[Array, "tokens 2*width"], text: Packed
 ) -> Float[Array, "rows *turns 2*width"]:
-    """Of both directions: forwards at each sequence's last token, and backwards at its first."""
+    """Each sequence's forward state at its last token, and its backward state at its first."""
     forward, backward = jnp.split(states, 2, axis=-1)
     first = jnp.take(backward, text.grid[..., 0], axis=0, fill_value=0)
     return jnp.concatenate([last_states(forward, text), first], axis=-1)
 
 
-def _lanes(x: Shaped[Array, "tokens ..."], text: Text) -> Shaped[Array, "steps lanes ..."]:
-    """Turns are packed several to a lane, so little is padding. Other texts have a lane a row."""
-    is_turns = text.grid.ndim == 3
-    lanes = x.reshape(-1, text.grid.shape[-1], *x.shape[1:]) if is_turns else pad(x, text)
-    return lanes.swapaxes(0, 1)
+def _by_step(x: Shaped[Array, "tokens ..."], text: Packed) -> Shaped[Array, "steps rows ..."]:
+    """The packed tokens in rows for a cell to run along: the bins of turns, or else the grid's."""
+    rows = x.reshape(-1, text.length, *x.shape[1:]) if isinstance(text, Turns) else pad(x, text)
+    return rows.swapaxes(0, 1)
 
 
-def _packed(x: Float[Array, "steps lanes width"], text: Text) -> Float[Array, "tokens width"]:
-    lanes = x.swapaxes(0, 1)
-    return lanes.reshape(len(text.ids), -1) if text.grid.ndim == 3 else pack(lanes, text)
+def _packed(x: Float[Array, "steps rows width"], text: Packed) -> Float[Array, "tokens width"]:
+    """The inverse of `_by_step`."""
+    rows = x.swapaxes(0, 1)
+    return rows.reshape(len(text.ids), -1) if isinstance(text, Turns) else pack(rows, text)

@@ -8,13 +8,18 @@ from dialogue_jax.layers.basic import Dense
 
 
 class TiedEmbed(nn.Embed):
-    """Its rows start at unit length, to give scores. As inputs they are scaled to unit variance."""
+    """An embedding whose table also scores words.
+
+    Its rows start at unit length, to give scores. As inputs they are scaled to unit variance.
+    """
 
     def __call__(self, inputs: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
         return super().__call__(inputs) * self.features**0.5
 
 
 class TiedOutput(nn.Module):
+    """An output layer that scores words with the table of their embedding."""
+
     embed: nn.Embed
 
     @nn.compact

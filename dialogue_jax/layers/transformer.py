@@ -15,7 +15,7 @@ from dialogue_jax.layers.dot_product import Bias
 from dialogue_jax.layers.embedding import Tokens
 from dialogue_jax.layers.packing import consecutive
 from dialogue_jax.layers.positions import RelativePositions
-from input_pipeline.layout import Text
+from input_pipeline.batching.batch import Text
 
 
 class Residual(nn.Module):
@@ -138,7 +138,7 @@ class Decoder(nn.Module):
         self.end = Residual(self.sizes)
 
     def sources(self, *encoded: tuple[Tokens, Text]) -> list[list[Source]]:
-        """Projected once for each layer, however many steps follow."""
+        """The keys and values of each encoded text for each layer, however many steps follow."""
         return [
             [a.attention.source(*pair) for a, pair in zip(layer.cross, encoded, strict=True)]
             for layer in self.stack
@@ -147,6 +147,7 @@ class Decoder(nn.Module):
     def empty_caches(
         self, sources: list[list[Source]], hypotheses: int, steps: int
     ) -> list[Source]:
+        """A cache for each layer's self-attention, with space for `steps` tokens."""
         keys = sources[0][0].keys
         rows, heads, _, depth = keys.shape
         empty = jnp.zeros((rows, hypotheses, heads, steps, depth), keys.dtype)

@@ -5,7 +5,10 @@ from jaxtyping import Int
 
 
 def fleiss_kappa(votes: Int[np.ndarray, "items grades"]) -> float | None:
-    """From how many raters gave each item each grade. None for one rater or one grade in all."""
+    """Fleiss' kappa, from how many raters gave each item each grade.
+
+    It is None for one rater, or for one grade in all.
+    """
     raters = votes.sum(1)
     by_chance = np.square(votes.sum(0) / votes.sum()).sum()
     if raters.min() < 2 or by_chance == 1:

@@ -14,7 +14,7 @@ _PHRASE_WORDS = 4
 
 
 def distinct(replies: Sequence[Words], conversations: Int[np.ndarray, " replies"], n: int) -> Tally:
-    """Different n-grams over all n-grams. The tally of a subset must be made anew.
+    """A tally of different n-grams over all n-grams. That of a subset must be made anew.
 
     A conversation drawn twice adds no new n-gram, so a plain bootstrap would fall far below the
     score. Each conversation counts instead for what would be lost without it, the n-grams that it

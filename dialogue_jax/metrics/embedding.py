@@ -13,7 +13,10 @@ Sentence = Float[np.ndarray, "words depth"]
 
 
 def embedding_scores(texts: Texts, vectors: Mapping[str, np.ndarray]) -> Tally:
-    """Unknown words are left out, and a pair with no known word on one side scores 0."""
+    """A tally of the similarity of replies to references, by their words' vectors.
+
+    Unknown words are left out, and a pair with no known word on one side scores 0.
+    """
 
     def embedded(text: str) -> Sentence:
         return np.array([vectors[word] for word in words_of(text) if word in vectors])

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from dialogue_jax.metrics.words import Words
-from input_pipeline.ragged import Ragged
+from input_pipeline.tokens.ragged import Ragged
 
 Texts = Sequence[Sequence[str]]  # each reply and then its references, of which all have as many
 _CHARACTERS_AT_ONCE = 100_000  # so that the arrays stay in the processor's cache

@@ -27,7 +27,7 @@ def missing() -> str | None:
 
 
 def meteor(texts: Texts) -> Tally:
-    """The program gives the statistics of each reply's best reference."""
+    """A tally of METEOR, from the Java program's statistics of each reply's best reference."""
 
     def plain(text: str) -> str:
         return spaced(text.replace("|||", " "))  # the program's separators

@@ -59,7 +59,10 @@ def _f_scores(matches: Matches, n: int) -> Float[np.ndarray, "replies references
 
 
 def _chrf(counts: Float[np.ndarray, "*batch 3*orders"]) -> Float[np.ndarray, " *batch"]:
-    """Precision and recall are means over the orders of which both sides have an n-gram."""
+    """The chrF score of some counts.
+
+    Precision and recall are means over the orders of which both sides have an n-gram.
+    """
     ours, theirs, shared = np.split(counts, 3, axis=-1)
     orders, weight = np.count_nonzero(ours * theirs, axis=-1), CHRF.BETA**2
     precision, recall = (ratio(ratio(shared, side).sum(-1), orders) for side in (ours, theirs))

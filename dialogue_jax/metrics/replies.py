@@ -7,8 +7,8 @@ from typing import Any
 
 from dialogue_jax.metrics.scores import Reference
 from input_pipeline.errors import located, require
-from input_pipeline.files import all_lines
-from input_pipeline.formats.json_values import json_records
+from input_pipeline.reading.formats.json_values import json_records
+from input_pipeline.storage.files import all_lines
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 

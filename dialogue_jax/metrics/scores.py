@@ -17,9 +17,9 @@ from dialogue_jax.metrics.matching import Texts
 from dialogue_jax.metrics.tally import Resamples, Scores, Tally, means, resample, summarise
 from dialogue_jax.metrics.vectors import read_vectors
 from dialogue_jax.metrics.words import words_of
-from input_pipeline.cache import content_digest
-from input_pipeline.conversation import MAX_TURN_CHARACTERS
 from input_pipeline.errors import InputError, require
+from input_pipeline.reading.conversation import MAX_TURN_CHARACTERS
+from input_pipeline.storage.cache import content_digest
 
 logger = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ class Tally(NamedTuple):
 
 
 def means(scale: float = 100, **values: Sequence[float] | np.ndarray) -> Tally:
-    """For metrics that are the mean of a value for each reply."""
+    """A tally of metrics that are each the mean of a value for every reply."""
     counts = np.array(list(values.values()), float).T
     return Tally(
         np.column_stack([counts, np.ones(len(counts))]),
@@ -33,12 +33,12 @@ def means(scale: float = 100, **values: Sequence[float] | np.ndarray) -> Tally:
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """Zero where there is nothing to divide by."""
+    """The quotient, or zero where there is nothing to divide by."""
     return numerator / np.where(denominator == 0, np.inf, denominator)
 
 
 def resample(tallies: Iterable[Tally], conversations: Int[np.ndarray, " replies"]) -> Resamples:
-    """Whole conversations are drawn, as their turns are alike.
+    """Scores bootstrap resamples of whole conversations, since their turns are alike.
 
     The draws are the same for every system, so the difference of two is a paired bootstrap.
     """

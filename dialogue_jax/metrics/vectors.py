@@ -14,7 +14,10 @@ _LONGEST_WORD = 10_000
 
 
 def read_vectors(path: Path, words: Collection[str]) -> dict[str, np.ndarray]:
-    """Only those of `words`, which are lower case. Another case stands in where that is missing."""
+    """Reads the vectors of some lower-case words from a word2vec or GloVe file.
+
+    Another case stands in for a word that the file lacks.
+    """
     require(path.is_file(), f"{path}: no such file")
     suffixes = [suffix.lower() for suffix in path.suffixes]
     vectors: dict[str, np.ndarray] = {}

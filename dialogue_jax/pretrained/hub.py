@@ -7,8 +7,8 @@ import huggingface_hub
 from huggingface_hub import errors
 from tqdm import tqdm
 
-from input_pipeline import storage
 from input_pipeline.errors import InputError, require
+from input_pipeline.storage import paths
 
 
 class Unreachable(InputError):
@@ -24,7 +24,7 @@ class _Progress(tqdm):
 
 def fetch(name: str, revision: str, *patterns: str) -> tuple[Path, str]:
     """A folder that holds the model's files of these patterns, and their commit on the Hub."""
-    folder = storage.expanded(name)
+    folder = paths.expanded(name)
     if folder.is_dir():
         return folder, revision
     require(not name.startswith((".", "/", "~")), f"{name}: no such folder")

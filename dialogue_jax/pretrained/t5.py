@@ -13,8 +13,8 @@ from jaxtyping import PyTree
 from dialogue_jax.layers.blocks import FEED_FORWARDS
 from dialogue_jax.pretrained.hub import fetch
 from input_pipeline.errors import InputError, require
-from input_pipeline.pretrained_tokenizer import tokenizer_of_t5
-from input_pipeline.tokenizer import Tokenizer
+from input_pipeline.tokens.pretrained_tokenizer import tokenizer_of_t5
+from input_pipeline.tokens.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,10 @@ def _damaged(file: Path, error: Exception) -> InputError:
 
 
 def _renamed(tensors: dict[str, np.ndarray], config: dict[str, Any]) -> PyTree:
-    """T5's two constant factors are folded into its weights, so our layers need not know them."""
+    """T5's weights under the names of our layers.
+
+    T5's two constant factors are folded into its weights, so our layers need not know them.
+    """
 
     def weight(name: str) -> np.ndarray:
         return np.asarray(tensors[f"{name}.weight"], np.float32)

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from dialogue_jax.explanation import Explanation
+from dialogue_jax.replying.explanation import Explanation
 from input_pipeline.errors import require
 
 _CELL_INCHES, _FAINTEST = 0.22, 0.01
@@ -11,7 +11,10 @@ _TEXT = {"fontsize": 8, "parse_math": False, "usetex": False}  # users' dollars 
 
 
 def attention_figure(explanation: Explanation, words: int = 40) -> Figure:
-    """A row for each word of the reply, and a column for each of the `words` it weighed most."""
+    """Draws an explanation as a heat map, with a row for each word of the reply.
+
+    Its columns are the `words` that the reply weighed most.
+    """
     sources, pointed, rows = explanation["sources"], explanation["pointed"], explanation["words"]
     require(rows and words > 0, "there is nothing to draw")
     peaks = [np.max(source["weights"], axis=0) for source in sources]

@@ -8,7 +8,7 @@ from typing import Any
 
 from dialogue_jax.metrics.tally import difference, summarise
 from dialogue_jax.reporting.systems import Comparison
-from dialogue_jax.reporting.tables import Cell, Table
+from dialogue_jax.reporting.tables import Table, TableCell
 
 Section = tuple[Comparison, Sequence[Table]]
 
@@ -22,7 +22,7 @@ _COLUMNS = (
 
 
 def markdown(sections: Sequence[Section]) -> str:
-    def cell(x: Cell) -> str:
+    def cell(x: TableCell) -> str:
         text = f"**{_markdown(x.text)}**" if x.strong else _markdown(x.text)
         text += f" ± {x.deviation}" if x.deviation else ""
         return f"{text} ({x.detail})" if x.detail else text
@@ -39,7 +39,7 @@ def markdown(sections: Sequence[Section]) -> str:
 
 
 def latex(sections: Sequence[Section]) -> str:
-    def cell(x: Cell) -> str:
+    def cell(x: TableCell) -> str:
         text = rf"\textbf{{{_latex(x.text)}}}" if x.strong else _latex(x.text)
         text += rf" $\pm$ {x.deviation}" if x.deviation else ""
         return rf"\shortstack[r]{{{text} \\ \tiny {x.detail}}}" if x.detail else text
@@ -67,7 +67,7 @@ def latex(sections: Sequence[Section]) -> str:
 
 
 def spreadsheet(comparisons: Sequence[Comparison]) -> str:
-    """A row for each system and metric."""
+    """The scores as CSV, with a row for each system and metric."""
     text = io.StringIO()
     writer = csv.DictWriter(text, _COLUMNS, lineterminator="\n")
     writer.writeheader()

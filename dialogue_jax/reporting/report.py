@@ -15,7 +15,7 @@ from dialogue_jax.reporting.figures import figures_of
 from dialogue_jax.reporting.systems import Comparison, find_comparisons, set_against
 from dialogue_jax.reporting.tables import tables_of
 from input_pipeline.errors import require, require_known
-from input_pipeline.storage import local
+from input_pipeline.storage.paths import local
 
 _MARK = ".dialogue-jax-report"
 

@@ -13,7 +13,7 @@ import numpy as np
 from dialogue_jax.evaluation.saved import EXTERNAL, SavedEvaluation
 from dialogue_jax.metrics.scores import parts_of
 from dialogue_jax.metrics.tally import Resamples
-from dialogue_jax.papers import adds_to, find_row
+from dialogue_jax.papers import find_row
 from dialogue_jax.run.checkpoints import ranked_steps, weights_key
 from dialogue_jax.run.folder import RunFolder, fixed_settings
 from input_pipeline.errors import require, require_known
@@ -45,7 +45,7 @@ class Run:
 
 @dataclass(frozen=True)
 class System:
-    """Runs that differ in their seed alone."""
+    """The runs that differ in their seed alone."""
 
     name: str
     runs: list[Run]
@@ -55,7 +55,7 @@ class System:
         return self.runs[0].evaluation.result
 
     def resamples(self, subset: str) -> Resamples:
-        """The mean over the seeds."""
+        """The resampled scores, averaged over the seeds."""
         each = [run.evaluation.resamples(subset) for run in self.runs]
         shared = (metric for metric in each[0] if all(metric in samples for samples in each))
         return {metric: np.mean([samples[metric] for samples in each], 0) for metric in shared}
@@ -130,7 +130,7 @@ def find_comparisons(folders: Sequence[Path]) -> list[Comparison]:
 
 
 def set_against(comparisons: Sequence[Comparison], baseline: str) -> list[Comparison]:
-    """Each comparison that has this row, folder or floor takes it as its baseline."""
+    """Makes this row, folder or floor the baseline of each comparison that has it."""
 
     def rows_by_alias(comparison: Comparison) -> dict[str, str]:
         floors = comparison.result["floors"]
@@ -148,7 +148,10 @@ def set_against(comparisons: Sequence[Comparison], baseline: str) -> list[Compar
 
 
 def _with_other_systems(groups: Sequence[list[Run]]) -> Iterable[list[Run]]:
-    """Another system has no decoding of ours, so it joins each set that is otherwise the same."""
+    """Adds each other system to the groups of our runs that were scored as it was.
+
+    It has no decoding of ours, so that part of a signature does not count.
+    """
     ours = [list(runs) for runs in groups if not runs[0].evaluation.is_external]
     alone = []
     for runs in (runs for runs in groups if runs[0].evaluation.is_external):
@@ -185,7 +188,7 @@ def _find_runs(folders: Sequence[Path]) -> list[RunFolder]:
 
 
 def _evaluations_of(folder: RunFolder) -> list[Run]:
-    """The stale ones and then the current ones, each from the oldest to the newest."""
+    """A folder's stale evaluations and then its current ones, each from the oldest on."""
     current = {
         weights_key(folder.checkpoints, step): which
         for which in ("latest", "best")
@@ -219,7 +222,7 @@ def _compare(runs: list[Run]) -> Comparison:
     rows = [row for (_, row), _ in groups]
 
     def named(group: list[Run], row: str, folder: str) -> System:
-        """A row of a paper has its name, unless that would be ambiguous."""
+        """The name of a system, which is that of its paper's row unless that is ambiguous."""
         name = row if row and rows.count(row) == 1 and row not in folders else folder
         return System(name if all(run.checkpoint for run in group) else name + _STALE, group)
 
@@ -228,7 +231,7 @@ def _compare(runs: list[Run]) -> Comparison:
 
 
 def _recipe(run: Run) -> str:
-    """The same for runs that differ in their seed alone."""
+    """A key that is the same for runs that differ in their seed alone."""
     if run.evaluation.is_external:
         return str(run.folder.path)
     settings = run.folder.settings()
@@ -243,4 +246,4 @@ def _place(run: Run) -> tuple[float, str]:
         return np.inf, ""
     paper, row = found
     place = paper.rows.index(row)
-    return (place + 0.5, "") if adds_to(row, model) else (place, row)
+    return (place + 0.5, "") if paper.adds_to(row, model) else (place, row)

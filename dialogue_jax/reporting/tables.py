@@ -18,7 +18,7 @@ _ALONE = {
 _LEVEL = 0.05
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """A figure, with its interval as the detail."""
 
     text: str
@@ -27,11 +27,11 @@ class Cell(NamedTuple):
     deviation: str = ""  # over seeds
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """The cells of one system."""
 
     name: str
-    cells: list[Cell]
+    cells: list[TableCell]
     kind: str = "ours"  # or "paper" or "floor"
 
 
@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
     title: str
     header: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
     note: str
 
 
@@ -63,26 +63,26 @@ def _usual_metrics(comparison: Comparison) -> list[str]:
 
 
 def _header(metrics: Sequence[str]) -> list[str]:
-    """A title that is indented under another in a terminal must stand alone here."""
+    """The title of each metric, in a form that stands alone as a column's heading."""
     return [_ALONE.get(metric, TITLES[metric]) for metric in metrics]
 
 
-def _over_seeds(system: System, subset: str, metrics: Sequence[str]) -> Row:
+def _over_seeds(system: System, subset: str, metrics: Sequence[str]) -> TableRow:
     scores = summarise(system.resamples(subset))
 
-    def cell(metric: str) -> Cell:
+    def cell(metric: str) -> TableCell:
         deviation = system.deviation(subset, metric) if metric in scores else None
         text = "" if deviation is None else format_number(deviation)
         return _cell(scores, metric)._replace(deviation=text)
 
-    return Row(system.name, list(map(cell, metrics)))
+    return TableRow(system.name, list(map(cell, metrics)))
 
 
-def _cell(scores: Mapping[str, Any], metric: str) -> Cell:
+def _cell(scores: Mapping[str, Any], metric: str) -> TableCell:
     if metric not in scores:
-        return Cell("")
+        return TableCell("")
     interval = " to ".join(map(format_number, scores["intervals"][metric]))
-    return Cell(format_number(scores[metric]), interval)
+    return TableCell(format_number(scores[metric]), interval)
 
 
 def _scores(comparison: Comparison, subset: str, metrics: Sequence[str]) -> Table:
@@ -92,12 +92,14 @@ def _scores(comparison: Comparison, subset: str, metrics: Sequence[str]) -> Tabl
         paper = system.result["published"]
         if paper and subset == "all":
             cells = {
-                metric: Cell(format_number(value) + "*" * (metric in paper["not_comparable"]))
+                metric: TableCell(format_number(value) + "*" * (metric in paper["not_comparable"]))
                 for metric, value in paper["scores"].items()
             }
-            rows.append(Row("published", [cells.get(m, Cell("")) for m in metrics], "paper"))
+            rows.append(
+                TableRow("published", [cells.get(m, TableCell("")) for m in metrics], "paper")
+            )
     for name, floor in comparison.result["floors"].items():
-        rows.append(Row(name + FLOOR, [_cell(floor[subset], m) for m in metrics], "floor"))
+        rows.append(TableRow(name + FLOOR, [_cell(floor[subset], m) for m in metrics], "floor"))
     note = "With 95% intervals over conversations."
     if any(len(system.runs) > 1 for system in comparison.systems):
         note += " A row of several seeds has their mean and standard deviation."
@@ -122,7 +124,7 @@ def _differences(comparison: Comparison, subset: str, metrics: Sequence[str]) ->
     for system in comparison.rivals:
         scores = difference(system.resamples(subset), baseline)
         cells = [_cell(scores, m)._replace(strong=scores["p"].get(m, 1) < _LEVEL) for m in metrics]
-        rows.append(Row(system.name, cells))
+        rows.append(TableRow(system.name, cells))
     note = (
         f"A paired bootstrap over conversations. Bold is p < {_LEVEL}, with no correction for the "
         "number of tests. It shows that these runs differ, not that another seed would."
@@ -133,7 +135,7 @@ def _differences(comparison: Comparison, subset: str, metrics: Sequence[str]) ->
 
 
 def _training(comparison: Comparison) -> Table:
-    def row(system: System) -> Row:
+    def row(system: System) -> TableRow:
         figures = [
             (run.log[-1]["epoch"], run.log[-1]["seconds"] / 60, run.minutes_per_epoch)
             for run in system.runs
@@ -141,7 +143,9 @@ def _training(comparison: Comparison) -> Table:
         ]
         steps = ", ".join(map(_scored_at, system.runs))
         means = map(format_number, np.mean(figures, 0)) if figures else [""] * 3
-        return Row(system.name, [Cell(text) for text in (str(len(system.runs)), *means, steps)])
+        return TableRow(
+            system.name, [TableCell(text) for text in (str(len(system.runs)), *means, steps)]
+        )
 
     header = ["Seeds", "Epochs", "Minutes", "Minutes an epoch", "Scored at step"]
     note = "Means over the seeds. Short runs show that models learn, not how they rank."

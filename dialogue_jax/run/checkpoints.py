@@ -19,9 +19,9 @@ from orbax.checkpoint import checkpoint_managers as policies
 
 from dialogue_jax import hosts
 from dialogue_jax.run.trees import read_through, restore
-from input_pipeline import storage
-from input_pipeline.cache import digest
 from input_pipeline.errors import InputError, require
+from input_pipeline.storage import paths
+from input_pipeline.storage.cache import digest
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _NOT_DAMAGE = re.compile(  # the memory, the network or permissions, in any libr
 class Checkpoints(contextlib.AbstractContextManager):
     """A run's checkpoints, each with `params`, the `optimizer`'s state, and `progress` as JSON."""
 
-    def __init__(self, folder: storage.Location) -> None:
+    def __init__(self, folder: paths.Location) -> None:
         best = policies.BestN(
             get_metric_fn=_LOSS, reverse=True, n=1, keep_checkpoints_without_metrics=False
         )
@@ -78,16 +78,16 @@ class Checkpoints(contextlib.AbstractContextManager):
                 self._manager.wait_until_finished()
 
     def resume(self, like: dict[str, PyTree]) -> tuple[dict[str, PyTree], dict]:
-        """The trees and progress of the newest checkpoint that can be read, on the devices at hand.
+        """Loads the trees and progress of the newest checkpoint that can be read.
 
         Damaged ones are moved aside, older ones too: they would stop Orbax, or pass for the best.
         """
 
-        def read(path: storage.Location) -> tuple[dict[str, PyTree], dict]:
+        def read(path: paths.Location) -> tuple[dict[str, PyTree], dict]:
             progress = _read_records(path)
             return {name: restore(path / name, like[name]) for name in like}, progress
 
-        def check(path: storage.Location) -> None:
+        def check(path: paths.Location) -> None:
             _read_records(path)
             read_through(path / "params")
 
@@ -102,7 +102,10 @@ class Checkpoints(contextlib.AbstractContextManager):
         return restored
 
     def _read_back(self) -> None:
-        """Orbax calls this before it commits a checkpoint, and drops others only after that."""
+        """Raises unless the checkpoint that is being saved can be read.
+
+        Orbax calls this before it commits a checkpoint, and drops others only after that.
+        """
         step, names = self._saving
         (path,) = (x for x in self._folder.iterdir() if x.name.partition(".")[0] == str(step))
         _read_records(path)
@@ -126,18 +129,18 @@ class Checkpoints(contextlib.AbstractContextManager):
             ) from error
 
 
-def require_usable(folder: storage.Location) -> None:
-    """Orbax finds its files with glob patterns, in which it does not escape the folder's path."""
+def require_usable(folder: paths.Location) -> None:
+    """Refuses a folder whose path Orbax would take for a glob pattern."""
     found = " or ".join(sorted(set(str(folder)) & set("[]*?\\")))
     require(not found, f"{folder}: checkpoints cannot be written under a path with {found} in it")
 
 
-def saved_steps(folder: storage.Location) -> list[int]:
+def saved_steps(folder: paths.Location) -> list[int]:
     """The steps of the checkpoints whose writing was finished, in order."""
     return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
 
 
-def ranked_steps(folder: storage.Location, which: str) -> list[int]:
+def ranked_steps(folder: paths.Location, which: str) -> list[int]:
     """The saved steps, from the "best" or the "latest". With no validation loss they are alike."""
     require(which in ("best", "latest"), f"the checkpoint is 'best' or 'latest', not {which!r}")
 
@@ -145,30 +148,30 @@ def ranked_steps(folder: storage.Location, which: str) -> list[int]:
     return sorted(steps, key=lambda step: _rank(folder / str(step))) if which == "best" else steps
 
 
-def best_of(folder: storage.Location) -> tuple[int, float | None]:
+def best_of(folder: paths.Location) -> tuple[int, float | None]:
     """The step of the best checkpoint, and its validation loss if it has one."""
     step = ranked_steps(folder, "best")[0]
     loss = _rank(folder / str(step))
     return step, loss if math.isfinite(loss) else None
 
 
-def load_params(folder: storage.Location, which: str) -> tuple[int, PyTree]:
+def load_params(folder: paths.Location, which: str) -> tuple[int, PyTree]:
     """The step and parameters of the "best" or "latest" checkpoint that can be read."""
     return _first_readable(folder, ranked_steps(folder, which), lambda x: restore(x / "params"))
 
 
-def copy_params(folder: storage.Location, which: str, target: storage.Location) -> int:
+def copy_params(folder: paths.Location, which: str, target: paths.Location) -> int:
     """Copies what `load_params` would read into another folder of checkpoints. Gives the step."""
     steps = ranked_steps(folder, which)
     step, _ = _first_readable(folder, steps, lambda path: read_through(path / "params"))
     source, copy = folder / str(step), target / str(step)
-    for path in (source / "params", *(x for x in storage.children(source) if not x.is_dir())):
-        storage.copy(path, copy / path.name)
+    for path in (source / "params", *(x for x in paths.children(source) if not x.is_dir())):
+        paths.copy(path, copy / path.name)
     return step
 
 
-def weights_key(folder: storage.Location, step: int) -> str | None:
-    """Tells a checkpoint's parameters from any others without reading them, or None if it is gone.
+def weights_key(folder: paths.Location, step: int) -> str | None:
+    """A key that tells a checkpoint's parameters from any others, or None if it is gone.
 
     TensorStore's manifest points to data files that are named at random when they are written.
     """
@@ -177,7 +180,7 @@ def weights_key(folder: storage.Location, step: int) -> str | None:
 
 
 def _first_readable[T](
-    folder: storage.Location, steps: list[int], read: Callable[[storage.Location], T]
+    folder: paths.Location, steps: list[int], read: Callable[[paths.Location], T]
 ) -> tuple[int, T]:
     require(steps, f"{folder.parent} has no checkpoint yet")
     require("\\" not in str(folder), f"{folder}: Orbax cannot read a path with a backslash in it")
@@ -192,7 +195,7 @@ def _first_readable[T](
     raise InputError(f"{complaints[0]}, and no other can be read")
 
 
-def _attempt(path: storage.Location, read: Callable[[storage.Location], Any]) -> tuple[Any, str]:
+def _attempt(path: paths.Location, read: Callable[[paths.Location], Any]) -> tuple[Any, str]:
     """The result, or else what damage any host has met."""
     result, complaint = None, ""
     with hosts.together():
@@ -205,14 +208,14 @@ def _attempt(path: storage.Location, read: Callable[[storage.Location], Any]) ->
     return result, max(hosts.exchange(complaint))
 
 
-def _read_records(checkpoint: storage.Location) -> dict:
+def _read_records(checkpoint: paths.Location) -> dict:
     """Reads all of a checkpoint's JSON, and gives its progress."""
     _loss_of(checkpoint)
     json.loads((checkpoint / "_CHECKPOINT_METADATA").read_bytes())
     return json.loads((checkpoint / "progress" / "metadata").read_bytes())
 
 
-def _rank(checkpoint: storage.Location) -> float:
+def _rank(checkpoint: paths.Location) -> float:
     try:
         return _loss_of(checkpoint)
     except (ValueError, KeyError, TypeError):
@@ -220,13 +223,16 @@ def _rank(checkpoint: storage.Location) -> float:
         return math.inf
 
 
-def _loss_of(checkpoint: storage.Location) -> float:
+def _loss_of(checkpoint: paths.Location) -> float:
     metrics = checkpoint / "metrics" / "metrics"
     return _LOSS(json.loads(metrics.read_bytes())) if metrics.exists() else math.inf
 
 
 def _cause(error: BaseException) -> str:
-    """TensorStore's messages run to pages, with the system's own words somewhere among them."""
+    """The cause of an error in a few words.
+
+    TensorStore's messages run to pages, with the system's own words somewhere among them.
+    """
     text = "".join(traceback.format_exception(error))
     known = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES))
     return next(

@@ -12,12 +12,12 @@ from dialogue_jax.run.checkpoints import saved_steps
 from dialogue_jax.run.lock import locked
 from dialogue_jax.run.record import Record, TrainingData
 from dialogue_jax.settings import Settings
-from input_pipeline import storage
-from input_pipeline.encoder import Encoder
 from input_pipeline.errors import InputError, require
-from input_pipeline.ranker import Ranker
-from input_pipeline.tokenizer import Tokenizer
-from input_pipeline.topics import Topics
+from input_pipeline.passages.ranker import Ranker
+from input_pipeline.preparation.preprocessor import Preprocessor
+from input_pipeline.storage import paths
+from input_pipeline.tokens.tokenizer import Tokenizer
+from input_pipeline.tokens.topics import Topics
 
 # What may change when a run is resumed. Sources are compared by content instead of by path.
 _HARMLESS = (
@@ -43,7 +43,7 @@ class RunFolder:
     """The folder of one run, on this machine or in a bucket."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = storage.locate(path)
+        self.path = paths.locate(path)
         self.config, self.checkpoints = self.path / "config.json", self.path / "checkpoints"
         self.log, self.tensorboard = self.path / "metrics.jsonl", self.path / "tensorboard"
         self.evaluations = self.path / "evaluations"
@@ -90,12 +90,14 @@ class RunFolder:
                 rows.append(json.loads(line))
         return rows
 
-    def encoder(self, settings: Settings) -> Encoder:
+    def preprocessor(self, settings: Settings) -> Preprocessor:
         has_topics = self.record().topics_key is not None
         try:
             topics = Topics.open(io.BytesIO(self._topics.read_bytes())) if has_topics else None
             ranker = Ranker.from_bytes(self._ranker.read_bytes()) if self._ranker.exists() else None
-            return Encoder(settings.data, Tokenizer(self._tokenizer.read_bytes()), topics, ranker)
+            return Preprocessor(
+                settings.data, Tokenizer(self._tokenizer.read_bytes()), topics, ranker
+            )
         except Exception as error:  # each library has its own for a damaged file
             raise InputError(
                 f"{self.path}: cannot read the tokenizer, topics or ranker: {error}"
@@ -117,17 +119,17 @@ class RunFolder:
                 self._ranker,
             ):
                 require(not path.exists(), f"{self.path} holds {path.name} but no run; use another")
-        storage.make_folder(self.path)
+        paths.make_folder(self.path)
         with locked(self.path):
             yield
 
-    def write_encoder(self, encoder: Encoder) -> None:
-        storage.write_whole(self._tokenizer, encoder.tokenizer.model)
-        if encoder.ranker:
-            storage.write_whole(self._ranker, encoder.ranker.to_bytes())
-        if encoder.topics:
-            encoder.topics.save(arrays := io.BytesIO())
-            storage.write_whole(self._topics, arrays.getvalue())
+    def write_preprocessor(self, preprocessor: Preprocessor) -> None:
+        paths.write_whole(self._tokenizer, preprocessor.tokenizer.model)
+        if preprocessor.ranker:
+            paths.write_whole(self._ranker, preprocessor.ranker.to_bytes())
+        if preprocessor.topics:
+            preprocessor.topics.save(arrays := io.BytesIO())
+            paths.write_whole(self._topics, arrays.getvalue())
 
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:

@@ -10,17 +10,17 @@ from collections.abc import Iterator
 
 from filelock import FileLock, Timeout
 
-from input_pipeline import storage
 from input_pipeline.errors import InputError, require
+from input_pipeline.storage import paths
 
 logger = logging.getLogger(__name__)
 
 RENEWAL_SECONDS = 10.0
 
 
-def locked(folder: storage.Location) -> contextlib.AbstractContextManager:
+def locked(folder: paths.Location) -> contextlib.AbstractContextManager:
     taken = f"another process is training in {folder}"
-    if storage.is_remote(folder):
+    if paths.is_remote(folder):
         return _leased(folder / ".lock", taken)
     try:
         return FileLock(folder / ".lock").acquire(timeout=0)
@@ -29,8 +29,11 @@ def locked(folder: storage.Location) -> contextlib.AbstractContextManager:
 
 
 @contextlib.contextmanager
-def _leased(lease: storage.Location, taken: str) -> Iterator[None]:
-    """A bucket has no locks. Its holder rewrites a file, so one that stays the same is free."""
+def _leased(lease: paths.Location, taken: str) -> Iterator[None]:
+    """Holds a folder in a bucket, which has no locks.
+
+    The holder keeps rewriting a file, so a folder whose file stays the same is free.
+    """
 
     def require_unchanged(content: bytes, renewals: float) -> None:
         time.sleep(renewals * RENEWAL_SECONDS)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 from dialogue_jax import registry
 from dialogue_jax.settings import Settings
-from input_pipeline import storage
 from input_pipeline.errors import InputError, require
 from input_pipeline.settings import DataSettings
+from input_pipeline.storage import paths
 
 FORMAT_VERSION = 2
 # For each setting that an older run may lack, the value that gives the behaviour it had.
@@ -55,7 +55,7 @@ class Record:
     is_exported: bool = False
 
     @classmethod
-    def read(cls, file: storage.Location) -> Self:
+    def read(cls, file: paths.Location) -> Self:
         try:
             saved = json.loads(file.read_bytes())
             is_known = int(saved["format_version"]) <= FORMAT_VERSION
@@ -74,7 +74,7 @@ class Record:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{file} is not the config of a dialogue-jax run") from None
 
-    def write(self, file: storage.Location) -> None:
+    def write(self, file: paths.Location) -> None:
         """Stores every setting, so that no later change to a default can reach the run."""
         config = dataclasses.asdict(self.settings)
         entries = [{"key": key, "data": vars(data)} for key, data in self.inherited or ()]
@@ -86,7 +86,7 @@ class Record:
             "config": config | {"model": registry.with_defaults(self.settings.model)},
             "inherited": None if self.inherited is None else entries,
         }
-        storage.write_whole(file, (json.dumps(saved, indent=2) + "\n").encode())
+        paths.write_whole(file, (json.dumps(saved, indent=2) + "\n").encode())
 
 
 def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:

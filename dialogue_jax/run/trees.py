@@ -9,14 +9,14 @@ import numpy as np
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
-from dialogue_jax import devices
-from input_pipeline import storage
+from dialogue_jax.hardware import devices
+from input_pipeline.storage import paths
 
 _BYTES_AT_ONCE = 2**26
 
 
-def restore(path: storage.Location, like: PyTree = None) -> PyTree:
-    """The tree, on the devices at hand, whichever it was saved from."""
+def restore(path: paths.Location, like: PyTree = None) -> PyTree:
+    """Loads a tree of arrays onto this job's devices, whichever it was saved from."""
 
     def abstract(x: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=devices.replicated())
@@ -26,7 +26,7 @@ def restore(path: storage.Location, like: PyTree = None) -> PyTree:
         return reader.restore(path, jax.tree.map(abstract, like))
 
 
-def read_through(path: storage.Location) -> None:
+def read_through(path: paths.Location) -> None:
     """Raises unless every array can be read. It holds only a few at a time, on this host alone."""
     handler = ocp.PyTreeCheckpointHandler()  # unlike a checkpointer, it waits for no other host
     arrays, structure = jax.tree.flatten(handler.metadata(path).tree)

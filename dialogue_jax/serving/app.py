@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from dialogue_jax.responder import Responder
+from dialogue_jax.replying.responder import Responder
 from dialogue_jax.serving.batcher import Batcher
 from dialogue_jax.serving.card import card
 from dialogue_jax.serving.chat_completions import ChatRequest

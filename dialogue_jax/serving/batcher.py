@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 
 class _Waiting(NamedTuple):
+    """An item in the queue, with the future that will get its result."""
+
     item: Any
     kind: Hashable
     result: asyncio.Future
@@ -26,7 +28,10 @@ class Batcher[Item, Result]:
         self._serving: asyncio.Task | None = None
 
     def submit(self, item: Item, kind: Hashable) -> asyncio.Future[Result]:
-        """Only items of one kind share a batch. One that is cancelled in time costs nothing."""
+        """Queues an item, which may share a batch with others of its kind.
+
+        An item that is cancelled in time costs nothing.
+        """
         waiting = _Waiting(item, kind, asyncio.get_running_loop().create_future())
         self._waiting = [*self._still_wanted(), waiting]
         if self._serving is None or self._serving.done():

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable
 
-from dialogue_jax.responder import Responder
+from dialogue_jax.replying.responder import Responder
 from dialogue_jax.serving.protocol import Json
 from input_pipeline.library.document import Document
 from input_pipeline.library.library import Library

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from dialogue_jax.explanation import Explanation, unexplained
-from dialogue_jax.reply import Reply
-from dialogue_jax.responder import Responder
-from input_pipeline.conversation import Conversation
-from input_pipeline.examples import Examples
-from input_pipeline.live import ROWS
-from input_pipeline.quoting import settled_text
-from input_pipeline.request import Request
-from input_pipeline.tokenizer import EOS, PAD
+from dialogue_jax.replying.explanation import Explanation, unexplained
+from dialogue_jax.replying.reply import Reply
+from dialogue_jax.replying.responder import Responder
+from input_pipeline.batching.live import ROWS
+from input_pipeline.passages.request import Request
+from input_pipeline.reading.conversation import Conversation
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.quoting import settled_text
+from input_pipeline.tokens.tokenizer import EOS, PAD
 
 _NARROWEST_NUCLEUS = 1e-6  # the protocol's top_p of 0 means the likeliest token alone
 
@@ -36,7 +36,10 @@ class Job(NamedTuple):
 
     @property
     def kind(self) -> Hashable:
-        """Noise goes by the place in the batch, so a request with a seed has a batch to itself."""
+        """A key that is equal for jobs that may share a batch.
+
+        Noise goes by the place in the batch, so a request with a seed has a batch to itself.
+        """
         is_seeded = self.seed is not None and self.temperature != 0
         return object() if is_seeded else (self.temperature, self.top_p)
 
@@ -60,7 +63,7 @@ class Engine:
     def __init__(self, responder: Responder) -> None:
         self._responder, self._background = responder, ThreadPoolExecutor(1)
         self._sizes = [size for size in ROWS if size <= responder.settings.decode.batch_size]
-        self._example = responder.encoder.requests([Conversation.of(["Hello"])])
+        self._example = responder.preprocessor.requests([Conversation.of(["Hello"])])
         with ThreadPoolExecutor() as pool:
             self._programs: dict[tuple[bool, int], Future] = {
                 (samples, 1): pool.submit(self._rehearse, samples, 1) for samples in (False, True)
@@ -115,7 +118,7 @@ class Engine:
     def _report(self, job: Job, request: Request, tokens: Int[np.ndarray, " steps"]) -> None:
         """Tells a job's listener as much of an unfinished reply as is sure to stand."""
         if job.listener and not request.grounded.is_off_topic:
-            tokenizer = self._responder.encoder.tokenizer
+            tokenizer = self._responder.preprocessor.tokenizer
             text = settled_text(tokens[: job.max_tokens], request.example, tokenizer)
             may_start_a_stop = max(map(len, job.stops), default=0)
             job.listener(_until_stop(text, job.stops)[: max(len(text) - may_start_a_stop, 0)])

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from dialogue_jax.reply import Reply
+from dialogue_jax.replying.reply import Reply
 from dialogue_jax.serving.engine import Completion, Job
-from input_pipeline.conversation import Conversation
 from input_pipeline.errors import InputError
-from input_pipeline.formats.records import conversation_of
-from input_pipeline.roles import DOCUMENT_ROLES
+from input_pipeline.reading.conversation import Conversation
+from input_pipeline.reading.formats.records import conversation_of
+from input_pipeline.reading.roles import DOCUMENT_ROLES
 
 MAX_MESSAGES = 2000
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
@@ -33,7 +33,7 @@ class Refusal(Exception):
         self.body = {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-class Message(BaseModel):
+class ApiMessage(BaseModel):
     """A turn, or from the system or the developer, a part of the document."""
 
     role: Literal["system", "developer", "user", "assistant"]
@@ -45,7 +45,7 @@ class Message(BaseModel):
         return {"role": self.role, "content": "" if is_silent else self.content}
 
 
-Messages = Annotated[list[Message], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
+Messages = Annotated[list[ApiMessage], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)]
 
 
 class TextFormat(BaseModel):
@@ -106,7 +106,7 @@ class ApiRequest(BaseModel, abc.ABC):
     def answer(self, model: str) -> Answer: ...
 
 
-def conversation_in(messages: Iterable[Message], param: str) -> Conversation:
+def conversation_in(messages: Iterable[ApiMessage], param: str) -> Conversation:
     """Reads messages as a conversation. Wherever they stand, the system's are its document."""
     documents_first = sorted(messages, key=lambda message: message.role not in DOCUMENT_ROLES)
     try:

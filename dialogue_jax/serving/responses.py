@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, field_validator
 from dialogue_jax.serving.engine import Completion, Job
 from dialogue_jax.serving.protocol import (
     Answer,
+    ApiMessage,
     ApiRequest,
     Json,
-    Message,
     Messages,
     TextFormat,
     conversation_in,
@@ -56,7 +56,9 @@ class ResponsesRequest(ApiRequest):
             raise ValueError("this server stores nothing, so send the whole conversation as input")
 
     def job(self) -> Job:
-        document = [Message(role="system", content=self.instructions)] if self.instructions else []
+        document = (
+            [ApiMessage(role="system", content=self.instructions)] if self.instructions else []
+        )
         conversation = conversation_in([*document, *self.input], "input")
         return Job(conversation, self.temperature, self.top_p, self.max_output_tokens)
 

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 
 from dialogue_jax.config import Changes
 from dialogue_jax.hosts import is_loopback
-from dialogue_jax.responder import load
+from dialogue_jax.replying.responder import load
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.serving.app import create_app
 from input_pipeline.errors import InputError, require
@@ -22,6 +22,8 @@ GRACE_SECONDS = 8  # Docker kills a container 10 seconds after it asks it to sto
 
 
 class _Server(uvicorn.Server):
+    """A Uvicorn server that ends its open requests with a proper refusal."""
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Refuses the requests that outlast the grace period. Uvicorn would cancel and log each."""
         guard = cast(FastAPI, self.config.app).state.guard

@@ -10,12 +10,12 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 from jaxtyping import PyTree
 
-from dialogue_jax.likelihood import reply_ids
 from dialogue_jax.model import DialogueModel
+from dialogue_jax.training.likelihood import reply_ids
 from input_pipeline.errors import require
-from input_pipeline.examples import Examples
-from input_pipeline.split import EMPTY
-from input_pipeline.tokenizer import UNK
+from input_pipeline.tokens.examples import Examples
+from input_pipeline.tokens.split import EMPTY
+from input_pipeline.tokens.tokenizer import UNK
 
 logger = logging.getLogger(__name__)
 

@@ -17,35 +17,37 @@ from tqdm import tqdm
 
 from dialogue_jax.run.folder import RunFolder
 from dialogue_jax.training.progress import Progress
-from input_pipeline import storage
+from input_pipeline.storage import paths
 
 logger = logging.getLogger(__name__)
 
 
 class SilentLog(contextlib.ExitStack):
-    """That of every process but the first."""
+    """A log that writes nothing, for every process but the first."""
 
     def tick(self) -> None:
-        """After each step."""
+        """Notes that a step has been taken."""
 
     def write(self, row: dict[str, float]) -> None:
-        """After each logged step."""
+        """Records the row of a logged step."""
 
     def publish(self) -> None:
-        """Before each checkpoint, so that the log never ends before it."""
+        """Makes the log durable. It is called before a checkpoint, so as not to end before it."""
 
 
 class TrainLog(SilentLog):
+    """A run's log: `metrics.jsonl`, TensorBoard's events and the progress bar."""
+
     def __init__(self, run: RunFolder, progress: Progress, steps: int, minutes: float) -> None:
         super().__init__()
         self._run, self._progress, self._steps, self._minutes = run, progress, steps, minutes
         self._previous, start = replace(progress), progress.step
         self._local = run
-        if storage.is_remote(run.path):  # a file in a bucket cannot be appended to
+        if paths.is_remote(run.path):  # a file in a bucket cannot be appended to
             self._local = RunFolder(Path(self.enter_context(tempfile.TemporaryDirectory())))
         # The steps since the checkpoint will be taken again.
         kept = "".join(json.dumps(row) + "\n" for row in run.log_rows() if row["step"] <= start)
-        storage.write_whole(self._local.log, kept.encode())
+        paths.write_whole(self._local.log, kept.encode())
         self._local.tensorboard.mkdir(exist_ok=True)
         # Not SummaryWriter: a full disk kills its thread, and the next write then waits for ever.
         self._board = EventsWriter(str(self._local.tensorboard / "events"))
@@ -86,7 +88,7 @@ class TrainLog(SilentLog):
     def publish(self) -> None:
         try:
             if self._local is not self._run:
-                storage.copy(self._local.path, self._run.path)
+                paths.copy(self._local.path, self._run.path)
         except Exception as error:  # the checkpoint matters more
             logger.warning("The logs were not uploaded this time: %s", error)
 

@@ -18,7 +18,7 @@ def optimizer_of(settings: TrainSettings) -> optax.GradientTransformation:
 
 
 def _matrices(params: PyTree) -> PyTree:
-    """Biases and norms are left alone: the frequencies of words are among them."""
+    """Which parameters decay. Biases and norms do not: word frequencies are among them."""
     return jax.tree.map(lambda x: x.ndim > 1, params)
 
 

@@ -26,7 +26,10 @@ class Progress:
         return not settings.steps and 0 < settings.stop_after <= self.futile_validations
 
     def learning_rate(self, settings: TrainSettings) -> float:
-        """It does not depend on the total number of steps, so a finished run can be extended."""
+        """The learning rate of the next step.
+
+        It does not depend on the total number of steps, so a finished run can be extended.
+        """
         rate = settings.learning_rate / 2**self.halvings
         if not settings.warmup_steps:
             return rate
@@ -34,6 +37,7 @@ class Progress:
         return rate * min(warmed, 1 / math.sqrt(warmed))
 
     def note_validation(self, loss: float, settings: TrainSettings) -> None:
+        """Counts a validation towards stopping early, and towards halving the rate."""
         if self.best_loss is None or loss < self.best_loss:
             self.best_loss, self.stale_validations, self.futile_validations = loss, 0, 0
             return

@@ -13,7 +13,7 @@ from dialogue_jax.run.checkpoints import load_params
 from dialogue_jax.run.folder import RunFolder, differences
 from dialogue_jax.settings import Settings
 from input_pipeline.errors import require
-from input_pipeline.tokenizer import Tokenizer
+from input_pipeline.tokens.tokenizer import Tokenizer
 
 
 def parent_of(settings: Settings, run: RunFolder | None) -> RunFolder | None:

@@ -11,31 +11,34 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PyTree
 
-from dialogue_jax import backend, devices
-from dialogue_jax.devices import DEVICES, SPLIT, WHOLE
+from dialogue_jax.hardware import backend, devices
+from dialogue_jax.hardware.devices import DEVICES, SPLIT, WHOLE
 from dialogue_jax.layers.random import cheap_key
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import TrainSettings
 from dialogue_jax.training.optimizers import optimizer_of
-from input_pipeline.layout import Batch
+from input_pipeline.batching.batch import Batch
 
 
 class TrainState(NamedTuple):
+    """The parameters and the optimiser's state."""
+
     params: PyTree  # those that are validated, and that reply
     optimizer: optax.OptState
     newest: PyTree = None  # those that the optimiser moves, if `params` holds their average
 
     @property
     def trained(self) -> PyTree:
+        """The parameters at which the next gradient is taken."""
         return self.params if self.newest is None else _updated(self.params, self.newest)
 
     def trees(self) -> dict[str, PyTree]:
-        """For a checkpoint."""
+        """The parts that a checkpoint holds, by name."""
         return {name: tree for name, tree in self._asdict().items() if tree is not None}
 
 
 class Sums(NamedTuple):
-    """Over one device's share of a batch so far, each with a leading axis for the device."""
+    """The sums over one device's share of a batch so far, with a leading axis for the device."""
 
     gradient: PyTree
     loss: Float[Array, " 1"]
@@ -43,13 +46,18 @@ class Sums(NamedTuple):
 
 
 class Report(NamedTuple):
+    """What one step measured."""
+
     loss: Float[Array, ""]  # summed over the tokens
     tokens: Float[Array, ""]
     gradient_norm: Float[Array, ""]  # before clipping
 
 
 class TrainStep:
-    """Compiled in parts, so that a micro-batch's shape does not multiply with its neighbours'."""
+    """A training step: gradients are summed over micro-batches, and then applied.
+
+    Those parts are compiled apart, so that each shape of micro-batch needs one program.
+    """
 
     def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
         self._model, self._seed, self._optimizer = model, settings.seed, optimizer_of(settings)
@@ -84,6 +92,7 @@ class TrainStep:
         )
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
+        """The gradient, loss and tokens of a step's micro-batches, summed on each device."""
         weights, sums = self.weights(params), self.zeros(params)
         for part, batch in enumerate(batches):
             sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(part))
@@ -92,6 +101,7 @@ class TrainStep:
     def __call__(
         self, state: TrainState, batches: Sequence[Batch], step: int, rate: float
     ) -> tuple[TrainState, Report]:
+        """Takes one step at this learning rate. The old state can no longer be used."""
         sums = self.sums(state.trained, batches, step)
         return self.update(state, sums, np.int32(step), np.float32(rate))
 

@@ -5,8 +5,9 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from dialogue_jax import backend, devices, hosts
+from dialogue_jax import hosts
 from dialogue_jax.config import CUSTOM_DEFAULTS, Changes, Config, flat_settings, settings_of
+from dialogue_jax.hardware import backend, devices
 from dialogue_jax.run.checkpoints import Checkpoints, best_of, require_usable
 from dialogue_jax.run.folder import RunFolder, differences, fixed_settings
 from dialogue_jax.run.record import LOCATIONS, OLD_BEHAVIOUR, Record, TrainingData, with_values
@@ -14,11 +15,11 @@ from dialogue_jax.settings import Settings
 from dialogue_jax.training.interrupts import deferred_interrupts
 from dialogue_jax.training.log import SilentLog, TrainLog
 from dialogue_jax.training.progress import Progress
-from dialogue_jax.training.setup import Job, prepare_job, training_plan
+from dialogue_jax.training.setup import PreparedRun, prepare_run, training_plan
 from dialogue_jax.training.trainer import Trainer
-from input_pipeline import storage
+from input_pipeline.batching.feed import feed
 from input_pipeline.errors import require
-from input_pipeline.feed import feed
+from input_pipeline.storage import paths
 
 logger = logging.getLogger(__name__)
 
@@ -76,27 +77,27 @@ def _train(settings: Settings, run: RunFolder) -> Outcome:
     backend.set_up()
     with hosts.together():
         _require_trainable(run)
-    job = hosts.leader_first(lambda: prepare_job(settings, run))
-    budget = job.settings.train
-    hosts.require_agreement("settings and data", job.key)
-    plan = training_plan(job.train, job.model, budget, devices.at_hand())
+    prepared = hosts.leader_first(lambda: prepare_run(settings, run))
+    budget = prepared.settings.train
+    hosts.require_agreement("settings and data", prepared.key)
+    plan = training_plan(prepared.train, prepared.model, budget, devices.topology())
     steps = budget.steps or budget.epochs * plan.steps_per_epoch
     with contextlib.ExitStack() as stack:
         with hosts.together():
             if hosts.is_leader():
                 stack.enter_context(run.claimed())
-                (_require_same_run if run.has_checkpoints() else _start)(run, job)
+                (_require_same_run if run.has_checkpoints() else _start)(run, prepared)
         with hosts.together():
             require(run.config.exists(), f"{run.path} must be shared by all hosts, as gs:// is")
         checkpoints = stack.enter_context(Checkpoints(run.checkpoints))
-        trainer = Trainer(job.model, job.settings, plan, job.valid, checkpoints)
+        trainer = Trainer(prepared.model, prepared.settings, plan, prepared.valid, checkpoints)
         progress = trainer.progress
         is_spent = progress.step >= steps or progress.is_out_of_time(budget)
         if is_spent or progress.has_stalled(budget):
             logger.info("%s is left as it is, %s", run.path, _SPENT if is_spent else _STALLED)
             return _outcome(progress, run)
         if progress.step:
-            hosts.on_leader(lambda: _record(job, run.inherited()).write(run.config))
+            hosts.on_leader(lambda: _record(prepared, run.inherited()).write(run.config))
         with (
             deferred_interrupts() as interrupted,
             TrainLog(run, progress, steps, budget.minutes)
@@ -122,33 +123,36 @@ def _require_trainable(run: RunFolder) -> None:
     )
 
 
-def _require_same_run(run: RunFolder, job: Job) -> None:
+def _require_same_run(run: RunFolder, prepared: PreparedRun) -> None:
     def require_same(condition: bool, difference: str) -> None:
         advice = "to go on with it, leave out --config and such changes; else use a new --workdir"
         require(condition, f"{run.path} holds another run ({difference}); {advice}")
 
-    changes = differences(fixed_settings(run.settings()), fixed_settings(job.settings))
+    changes = differences(fixed_settings(run.settings()), fixed_settings(prepared.settings))
     require_same(not changes, changes)
     require(
-        run.record().data_key == job.data_key,
+        run.record().data_key == prepared.data_key,
         f"{run.path} was trained on other data: the content of data.source or data.library has "
         "changed; use a new --workdir, with --config.init_from to start from this run",
     )
-    saved, ours = run.encoder(job.settings), job.encoder
+    saved, ours = run.preprocessor(prepared.settings), prepared.preprocessor
     require_same(saved.tokenizer.model == ours.tokenizer.model, "the vocabulary differs")
     require_same(saved.key == ours.key, "the topics differ")
 
 
-def _start(run: RunFolder, job: Job) -> None:
-    parent = job.settings.init_from
-    _record(job, RunFolder(parent).training_data() if parent else []).write(run.config)
-    run.write_encoder(job.encoder)
+def _start(run: RunFolder, prepared: PreparedRun) -> None:
+    parent = prepared.settings.init_from
+    _record(prepared, RunFolder(parent).training_data() if parent else []).write(run.config)
+    run.write_preprocessor(prepared.preprocessor)
 
 
-def _record(job: Job, inherited: list[TrainingData] | None) -> Record:
-    flat, topics = flat_settings(job.settings), job.encoder.topics
+def _record(prepared: PreparedRun, inherited: list[TrainingData] | None) -> Record:
+    flat, topics = flat_settings(prepared.settings), prepared.preprocessor.topics
     # So that the run can be resumed and evaluated from any folder.
-    absolute = {path: str(storage.locate(flat[path])) for path in LOCATIONS if flat[path]}
+    absolute = {path: str(paths.locate(flat[path])) for path in LOCATIONS if flat[path]}
     return Record(
-        with_values(job.settings, absolute), job.data_key, topics.key if topics else None, inherited
+        with_values(prepared.settings, absolute),
+        prepared.data_key,
+        topics.key if topics else None,
+        inherited,
     )

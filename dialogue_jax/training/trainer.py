@@ -11,21 +11,22 @@ import jax
 import numpy as np
 import optax
 
-from dialogue_jax import backend, hosts
-from dialogue_jax.likelihood import Likelihood, reply_tokens, unigram
+from dialogue_jax import hosts
+from dialogue_jax.hardware import backend
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.run.checkpoints import Checkpoints
 from dialogue_jax.settings import Settings
 from dialogue_jax.training.checks import check_frozen, require_memory
+from dialogue_jax.training.likelihood import Likelihood, reply_tokens, unigram
 from dialogue_jax.training.log import SilentLog
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.start import starting_params
 from dialogue_jax.training.step import Report, TrainState, TrainStep
+from input_pipeline.batching.batch import Batch
+from input_pipeline.batching.live import live_batch
+from input_pipeline.batching.plan import Plan
 from input_pipeline.errors import require
-from input_pipeline.examples import Examples
-from input_pipeline.layout import Batch
-from input_pipeline.live import live_batch
-from input_pipeline.plan import Plan
+from input_pipeline.tokens.examples import Examples
 
 logger = logging.getLogger(__name__)
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from input_pipeline.cache import at_hand, content_digest, digest
-from input_pipeline.conversation import Conversation
 from input_pipeline.corpora import custom, demo
 from input_pipeline.errors import require
 from input_pipeline.library.document import Document
 from input_pipeline.library.library import Library, open_library
+from input_pipeline.reading.conversation import Conversation
 from input_pipeline.settings import DataSettings
+from input_pipeline.storage.cache import content_digest, digest, local_copy
 
 
 def fingerprint(settings: DataSettings, *, undivided: bool = False) -> str:
-    """Changes whenever the conversations may have, but not when their source is moved."""
+    """A digest that changes whenever the conversations may have, but not if they are moved."""
     key = _source_fingerprint(settings, undivided)
     return digest(key, _library(settings).key) if settings.library else key
 
@@ -73,7 +73,7 @@ def _splits(
 
 
 def _source(settings: DataSettings) -> Path | None:
-    return at_hand(settings.source) if settings.source else None
+    return local_copy(settings.source) if settings.source else None
 
 
 def _library(settings: DataSettings) -> Library | Document:

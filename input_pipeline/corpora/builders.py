@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from input_pipeline.cache import content_digest
-from input_pipeline.conversation import Conversation, Turn
 from input_pipeline.corpora import cmu_dog, dailydialog, empathetic_dialogues, personachat
 from input_pipeline.corpora.archive import USE_A_COPY, archive_format, unpack
 from input_pipeline.errors import InputError, require
-from input_pipeline.quiet import import_tfds
+from input_pipeline.quiet_tensorflow import import_tfds
+from input_pipeline.reading.conversation import Conversation, Turn
+from input_pipeline.storage.cache import content_digest
 
 tfds = import_tfds()
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.conversation import SPLITS, Conversation, Turn
 from input_pipeline.corpora.archive import find
 from input_pipeline.errors import InputError
+from input_pipeline.reading.conversation import SPLITS, Conversation, Turn
 
 
 def splits(folder: Path) -> dict[str, Iterator[Conversation]]:
@@ -39,7 +39,7 @@ def _read(films: list[Path], chats: list[Path]) -> Iterator[Conversation]:
 
 
 def _section(section: str | dict[str, Any]) -> str:
-    """The first section is a record, which is written out as `field: value` text."""
+    """The text of a section. The first is a record, which is written as `field: value` pairs."""
     if isinstance(section, dict):
         section = " ".join(
             f"{field}: {', '.join(map(str.strip, value)) if isinstance(value, list) else value}"

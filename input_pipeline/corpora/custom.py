@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from input_pipeline import roles
-from input_pipeline.conversation import SPLITS, Conversation
 from input_pipeline.errors import InputError, require
-from input_pipeline.formats import read_conversations
-from input_pipeline.formats.messages import speaker_of
-from input_pipeline.formats.version_1 import read_as_version_1
+from input_pipeline.reading import roles
+from input_pipeline.reading.conversation import SPLITS, Conversation
+from input_pipeline.reading.formats import read_conversations
+from input_pipeline.reading.formats.messages import speaker_of
+from input_pipeline.reading.formats.version_1 import read_as_version_1
 from input_pipeline.settings import DataSettings
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,9 @@ def _visible_files(folder: Path) -> list[Path]:
 
 
 def _divide(conversations: list[Conversation], source: str) -> dict[str, list[Conversation]]:
-    """By a hash of the turns, so that copies stay together and none moves as the file grows.
+    """Divides conversations into splits by a hash of their turns.
+
+    Copies thus stay together, and no conversation moves as the file grows.
 
     Only a file so small that a split would be empty has its cuts moved.
     """
@@ -111,6 +113,6 @@ def _divide(conversations: list[Conversation], source: str) -> dict[str, list[Co
 
 
 def _place(conversation: Conversation) -> float:
-    """A stable number between 0 and 1."""
+    """A number between 0 and 1 that depends on the conversation's text alone."""
     text = "\n".join(turn.text for turn in conversation.turns).lower()
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()) / 2**48

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from input_pipeline.conversation import Conversation
 from input_pipeline.corpora.archive import find
-from input_pipeline.files import all_lines
-from input_pipeline.formats.eou import read_eou
+from input_pipeline.reading.conversation import Conversation
+from input_pipeline.reading.formats.eou import read_eou
+from input_pipeline.storage.files import all_lines
 
 _FILE_NAMES = {"train": "train", "valid": "validation", "test": "test"}
 

@@ -8,10 +8,12 @@ import itertools
 import random
 from typing import NamedTuple
 
-from input_pipeline.conversation import Conversation
+from input_pipeline.reading.conversation import Conversation
 
 
 class Subject(NamedTuple):
+    """One thing that the synthetic conversations can be about."""
+
     thing: str
     made: str
     words: str

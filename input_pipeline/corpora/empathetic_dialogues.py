@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from input_pipeline.conversation import SPLITS, Conversation
 from input_pipeline.corpora.archive import find
 from input_pipeline.errors import require
-from input_pipeline.files import read_lines
+from input_pipeline.reading.conversation import SPLITS, Conversation
+from input_pipeline.storage.files import read_lines
 
 _CONVERSATION, _UTTERANCE = 0, 5
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from input_pipeline.cache import digest
-from input_pipeline.conversation import Conversation
 from input_pipeline.errors import InputError, require
-from input_pipeline.files import read_text, require_encoding
 from input_pipeline.library.extraction import MARKUP_SUFFIXES, extracted
 from input_pipeline.library.files import MAX_FILE_BYTES, printable
-from input_pipeline.request import Grounded
+from input_pipeline.passages.request import Grounded
+from input_pipeline.reading.conversation import Conversation
+from input_pipeline.storage.cache import digest
+from input_pipeline.storage.files import read_text, require_encoding
 
 
 class Document:
@@ -32,7 +32,10 @@ class Document:
         return [self._text.partition("\n")[0].strip()]
 
     def ground(self, conversations: Iterable[Conversation], not_found: str = "") -> list[Grounded]:
-        """Nothing is off the topic, since the user chose the file."""
+        """Gives this document to each conversation that has none.
+
+        Nothing is off the topic, since the user chose the file.
+        """
         return [
             Grounded(each) if each.document else Grounded(self.furnish(each), self.name)
             for each in conversations

@@ -10,7 +10,7 @@ from pathlib import PurePath
 import webencodings
 
 from input_pipeline.errors import InputError, require
-from input_pipeline.files import NOT_TEXT
+from input_pipeline.storage.files import NOT_TEXT
 
 PLAIN_SUFFIXES = (".txt", ".text", ".rst")
 MARKUP_SUFFIXES = (".md", ".markdown", ".mdx", ".html", ".htm", ".pdf")
@@ -40,7 +40,7 @@ def extracted(name: str, content: bytes, encoding: str = "utf-8") -> str:
 
 
 def _decoded(content: bytes, encoding: str) -> str:
-    """A byte-order mark overrides the encoding."""
+    """The text of a file's bytes. A byte-order mark overrides the encoding."""
     advice = "save it as UTF-8, or name the encoding (as windows-1252)"
     try:
         text, _ = webencodings.decode(content, encoding, errors="strict")
@@ -58,7 +58,7 @@ def _declared_encoding(html: bytes) -> str | None:
 
 
 def _of_markdown(markdown: str) -> str:
-    """Of the front matter that site generators read, only the title is kept."""
+    """The plain text of Markdown. Of any front matter, only the title is kept."""
     import cmarkgfm
 
     if front := _FRONT_MATTER.match(markdown):
@@ -69,7 +69,10 @@ def _of_markdown(markdown: str) -> str:
 
 
 def _of_html(html: str) -> str:
-    """Without the site's menus, header and footer. Code is fenced, so that it can be quoted."""
+    """The plain text of a page, without the site's menus, header and footer.
+
+    Code is fenced, so that it can be quoted.
+    """
     import inscriptis
     import lxml.html
 

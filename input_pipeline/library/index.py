@@ -10,8 +10,8 @@ import numpy as np
 import Stemmer
 from jaxtyping import Float, Int, UInt32
 
-from input_pipeline.bm25 import words_of
-from input_pipeline.ragged import concatenated_ranges
+from input_pipeline.passages.bm25 import words_of
+from input_pipeline.tokens.ragged import concatenated_ranges
 
 Terms = UInt32[np.ndarray, " terms"]  # each is a hash of a stem, or of two that follow each other
 
@@ -33,7 +33,7 @@ def pairs_of(stems: Terms) -> Terms:
     return stems[:-1] * _MULTIPLIER + stems[1:]
 
 
-class Matches(NamedTuple):
+class Postings(NamedTuple):
     """The places where some terms occur: a row for each term in each article that has it."""
 
     articles: Int[np.ndarray, " matches"]
@@ -56,12 +56,12 @@ class Index(NamedTuple):
         order = np.argsort(joined := np.concatenate(terms))
         return cls(joined[order], articles[order], np.concatenate(counts)[order], np.array(lengths))
 
-    def matches(self, terms: Terms) -> Matches:
+    def matches(self, terms: Terms) -> Postings:
         terms = np.unique(terms)
         firsts = self.terms.searchsorted(terms)
         holders = self.terms.searchsorted(terms, "right") - firsts
         postings, rarities = concatenated_ranges(firsts, holders), self._idf(holders) / self._idf(1)
-        return Matches(self.articles[postings], self.counts[postings], rarities.repeat(holders))
+        return Postings(self.articles[postings], self.counts[postings], rarities.repeat(holders))
 
     def has_all(self, terms: Terms) -> bool:
         """Whether each of the terms is in some article."""

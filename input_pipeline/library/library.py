@@ -11,15 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from input_pipeline.cache import at_hand, cache_folder, digest
-from input_pipeline.conversation import Conversation
 from input_pipeline.errors import InputError, require
-from input_pipeline.files import require_encoding
 from input_pipeline.library import search
 from input_pipeline.library.document import Document
 from input_pipeline.library.files import Listing
 from input_pipeline.library.snapshot import FORMAT, Snapshot
-from input_pipeline.request import Grounded
+from input_pipeline.passages.request import Grounded
+from input_pipeline.reading.conversation import Conversation
+from input_pipeline.storage.cache import cache_folder, digest, local_copy
+from input_pipeline.storage.files import require_encoding
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Library:
 
     @property
     def key(self) -> str:
-        """Changes whenever what is found may, but not when the folder is moved."""
+        """A digest that changes whenever what is found may, but not if the folder is moved."""
         return digest(self._snapshot.key, self._encoding)
 
     def titles(self) -> list[str]:
@@ -90,7 +90,10 @@ class Library:
             threading.Thread(target=_watch, args=(weakref.ref(self),), daemon=True).start()
 
     def _refresh_if_possible(self) -> None:
-        """Replies go on while the folder is being replaced, or is over a limit."""
+        """Refreshes the library, or keeps it as it is if the folder cannot be used.
+
+        Replies go on while the folder is being replaced, or is over a limit.
+        """
         try:
             self.refresh()
             self._complaint = ""
@@ -116,7 +119,7 @@ def open_library(
     location: str | os.PathLike, encoding: str = "utf-8", cache: str = ""
 ) -> Library | Document:
     """The articles in a folder as they are now, or the document in a file."""
-    path = at_hand(os.fspath(location))
+    path = local_copy(os.fspath(location))
     if not path.is_dir():
         return Document(path, encoding)
     library = _opened(path.absolute(), encoding, cache)

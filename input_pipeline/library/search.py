@@ -49,7 +49,10 @@ class _Query(NamedTuple):
         return cls(np.unique(stems[named]), pairs, *wording)
 
     def needs_article(self, has_article: bool) -> bool:
-        """A greeting or thanks needs none. Nor does "yes" or "why?", once there is an article."""
+        """Whether the turn can be answered only from a matching article.
+
+        A greeting or thanks needs none. Nor does "yes" or "why?", once there is an article.
+        """
         if self.is_question and len(self.stems):
             return True
         return not (has_article or self.is_courteous) and bool(self.is_question or len(self.stems))

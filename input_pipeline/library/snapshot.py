@@ -14,11 +14,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from tqdm import tqdm
 
-from input_pipeline.cache import digest
 from input_pipeline.errors import InputError
 from input_pipeline.library.extraction import extracted
 from input_pipeline.library.files import MAX_TEXT_BYTES, File, Listing, require_within
 from input_pipeline.library.index import Index
+from input_pipeline.storage.cache import digest
 
 FORMAT = 2  # raise it when a change to the code changes the texts, the index or what is found
 PART_CHARACTERS = 50_000  # a reply takes time in proportion to its document
@@ -33,7 +33,7 @@ class Article(NamedTuple):
     fault: str = ""
 
 
-class Row(NamedTuple):
+class IndexRow(NamedTuple):
     """What one row of the index stands for: a part of an article."""
 
     name: str
@@ -49,7 +49,10 @@ class Snapshot:
 
     @classmethod
     def of(cls, folder: Path, listing: Listing, encoding: str, earlier: Self | None) -> Self:
-        """Extracts only what `earlier` lacks, and is `earlier` itself if nothing has changed."""
+        """Reads and indexes the listed files, extracting only those that `earlier` lacks.
+
+        If nothing has changed, the result is `earlier` itself.
+        """
         known = {article.name: article for article in earlier.articles} if earlier else {}
         articles, size = [], 0
         files = tqdm(listing.files.items(), "Reading", leave=False, delay=2, disable=None)
@@ -72,7 +75,7 @@ class Snapshot:
         return None
 
     def save(self, file: Path) -> None:
-        """Replaces the file in one step, so that other processes may read and write it too."""
+        """Writes the cache file in one step, so that other processes may use it meanwhile."""
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
             with zipfile.ZipFile(partial := Path(scratch, file.name), "w") as archive:
@@ -83,8 +86,8 @@ class Snapshot:
             partial.replace(file)
 
     @cached_property
-    def rows(self) -> list[Row]:
-        return [Row(article.name, part) for article in self.articles for part in article.parts]
+    def rows(self) -> list[IndexRow]:
+        return [IndexRow(article.name, part) for article in self.articles for part in article.parts]
 
     @property
     def key(self) -> str:

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from input_pipeline.examples import NO_TURN
+from input_pipeline.tokens.examples import NO_TURN
 from tests import support
 
 

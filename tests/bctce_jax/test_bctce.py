@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from input_pipeline.tokenizer import BOS
+from input_pipeline.tokens.tokenizer import BOS
 from tests import support
 
 HEADS, LAYERS = 2, 2

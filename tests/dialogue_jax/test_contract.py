@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dialogue_jax import backend, devices, get_config, registry
+from dialogue_jax import get_config, registry
 from dialogue_jax.decoding.generator import Generator
 from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.decoding.writer import Writer
+from dialogue_jax.hardware import backend, devices
 from dialogue_jax.settings import DecodeSettings, TrainSettings
 from dialogue_jax.training.step import TrainStep
-from input_pipeline.live import live_batch
-from input_pipeline.tokenizer import BOS, PAD
+from input_pipeline.batching.live import live_batch
+from input_pipeline.tokens.tokenizer import BOS, PAD
 from tests import support
 
 PAPERS = [registry.find(registry.PAPERS, name) for name in registry.names(registry.PAPERS)]

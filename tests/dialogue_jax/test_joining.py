@@ -7,8 +7,9 @@ import jax
 import pytest
 from jax.errors import JaxRuntimeError
 
-from dialogue_jax import InputError, backend, hosts
+from dialogue_jax import InputError, hosts
 from dialogue_jax.cli.main import LOST_ANOTHER
+from dialogue_jax.hardware import backend
 
 
 def fail_to_join(monkeypatch, error):

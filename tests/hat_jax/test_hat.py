@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from scipy.special import expit, softmax
 
 from hat_jax.vhred import Gaussian
-from input_pipeline.tokenizer import BOS
+from input_pipeline.tokens.tokenizer import BOS
 from tests import support
 
 WIDTH, LAYERS = 16, 2

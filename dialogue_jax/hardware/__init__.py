@@ -1,0 +1,1 @@
+"""What depends on the machine: precision, compiling, and the spread of work over devices."""

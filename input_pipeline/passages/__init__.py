@@ -1,0 +1,1 @@
+"""Chooses which passages of a document a model reads."""

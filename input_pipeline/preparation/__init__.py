@@ -1,0 +1,1 @@
+"""Turns a corpus into examples, in stages that are cached."""
