@@ -23,6 +23,7 @@ from dialogue_jax.decoding.generator import Generator
 from dialogue_jax.decoding.sampling import Sampling
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.hardware import backend, devices
+from dialogue_jax.replying.responder import weights_for_replying
 from dialogue_jax.training.setup import prepare, training_plan
 from dialogue_jax.training.step import TrainStep
 from input_pipeline.batching.feed import feed
@@ -161,7 +162,7 @@ def main() -> None:
         plan = training_plan(examples, model, settings.train, devices.topology())
         task = Training(model, step, state, plan, args.steps)
     else:
-        weights = backend.cast_kernels(state.params, backend.reply_dtype(settings.precision))
+        weights = weights_for_replying(state.params, settings.precision)
         writing = model, weights, settings.decode.but(**lengths)
         if args.batch == 1:
             task = Replying(Writer(*writing), examples, args.steps)

@@ -2,11 +2,13 @@
 
 import argparse
 import asyncio
+import contextlib
 import itertools
 import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 
 import aiohttp
 
@@ -14,6 +16,18 @@ import dialogue_jax
 from input_pipeline.preparation.corpus import PreparedCorpus
 
 CLIENTS = 32
+
+
+@contextlib.contextmanager
+def served(workdir: str, *options: str) -> Iterator[tuple[str, int]]:
+    """Runs `dialogue-jax serve`, and gives its address and its process id."""
+    command = [sys.executable, "-m", "dialogue_jax", "serve", f"--workdir={workdir}", "--port=0"]
+    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"http://\S+", line) for line in server.stderr)
+            yield next(filter(None, found))[0], server.pid
+        finally:
+            server.terminate()
 
 
 def requests_of(workdir: str, count: int) -> list[dict]:
@@ -48,23 +62,17 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=10_000)
     args = parser.parse_args()
     requests = requests_of(args.workdir, 1000)
-    command = [sys.executable, "-m", "dialogue_jax", "serve", f"--workdir={args.workdir}"]
-    command += ["--port=0", "--config.precision=float32"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            address = next(filter(None, (re.search(r"http://\S+", x) for x in server.stderr)))[0]
-            alone, rate = asyncio.run(replies(address, requests[:300], 1))
-            print(f"1 client: {rate:.0f} replies/s")
-            for done in range(1000, args.requests + 1, 1000):
-                together, many = asyncio.run(replies(address, requests, CLIENTS))
-                same = sum(a == b for a, b in zip(alone, together, strict=False))
-                memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)]))
-                print(
-                    f"{CLIENTS} clients, {done} done: {many:.0f} replies/s, {many / rate:.1f}x, "
-                    f"{same} of {len(alone)} as alone, {memory / 1024:.0f} MB"
-                )
-        finally:
-            server.terminate()
+    with served(args.workdir) as (address, pid):
+        alone, rate = asyncio.run(replies(address, requests[:300], 1))
+        print(f"1 client: {rate:.0f} replies/s")
+        for done in range(1000, args.requests + 1, 1000):
+            together, many = asyncio.run(replies(address, requests, CLIENTS))
+            same = sum(a == b for a, b in zip(alone, together, strict=False))
+            memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+            print(
+                f"{CLIENTS} clients, {done} done: {many:.0f} replies/s, {many / rate:.1f}x, "
+                f"{same} of {len(alone)} as alone, {memory / 1024:.0f} MB"
+            )
 
 
 if __name__ == "__main__":

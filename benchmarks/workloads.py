@@ -27,16 +27,18 @@ def write_conversations(examples: Examples, path: Path) -> None:
 
 def write_prompts(examples: Examples, model: dict, path: Path) -> None:
     """Writes a T5's config for transformers, with the input and reply of each example."""
-
-    def ids(row: int, *channels: str) -> list[int]:
-        spans = (map(np.ravel, examples[[row]].spans(channel)) for channel in channels)
-        places = np.concatenate([concatenated_ranges(*each) for each in spans])
-        return examples.tokens.values[places].tolist()
-
     config = {theirs: model[ours] for ours, theirs in ARCHITECTURE.items()}
     config |= {"vocab_size": T5_VOCAB, "tie_word_embeddings": False}
-    pairs = [(ids(row, "document", "dialogue"), ids(row, "reply")) for row in range(len(examples))]
+    each = (examples[[row]] for row in range(len(examples)))
+    pairs = [(ids_of(x, "document", "dialogue"), ids_of(x, "reply")) for x in each]
     path.write_text(json.dumps({"config": config, "examples": pairs}))
+
+
+def ids_of(example: Examples, *channels: str) -> list[int]:
+    """The token ids that one example has in some channels, end to end."""
+    spans = (map(np.ravel, example.spans(channel)) for channel in channels)
+    places = np.concatenate([concatenated_ranges(*each) for each in spans])
+    return example.tokens.values[places].tolist()
 
 
 def stretched(examples: Examples, times: int) -> Examples:

@@ -49,6 +49,14 @@ class DialogueModel(nn.Module):
         """Whether its replies mostly quote what it read. If so, it must have `step_through`."""
         return False
 
+    @property
+    def drops_finished_rows(self) -> bool:
+        """Whether a batch is worth halving as its replies end, which takes more compiling.
+
+        If so, every array of the model's memory must start with the axis of rows.
+        """
+        return False
+
     def check(self) -> None:
         """Refuses settings that cannot work, before any time is spent on data."""
 

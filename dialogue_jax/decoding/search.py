@@ -22,7 +22,7 @@ _MANY_SAMPLES = 16  # with fewer, a second loop would not win back its compiling
 
 
 class Hypotheses(NamedTuple):
-    """The replies that are being written for each row, the best first.
+    """The replies that are being written for each row.
 
     In a beam, a finished one keeps its place until a better one comes.
     """
@@ -72,24 +72,40 @@ class Search:
     def __call__(self, model_state: PyTree) -> Hypotheses:
         """Decodes whole replies."""
         start = SearchState.start(model_state, self.examples, self.settings)
-        return self.advance(start, self.settings.max_length).hypotheses
+        return ranked(self.advance(start, self.settings.max_length).hypotheses, self.settings)
 
     def advance(self, state: SearchState, until: Int[Array, ""] | int) -> SearchState:
-        """Decodes up to the position `until`. Candidates are then ranked by their consensus."""
+        """Decodes up to the position `until`, unless all hypotheses end before it."""
         candidates = self.settings.candidates
         # Most samples end in half the steps that the longest takes, so the last few go on alone.
         few = candidates // 4 if candidates >= _MANY_SAMPLES else 0
-        rows, numbers = jnp.indices(state.hypotheses.finished.shape)
-        state = self._loop(state, numbers, until, leaving=few)
-        found = state.hypotheses
-        if few:
-            last = jnp.argsort(found.finished)[:, :few]
-            rest = SearchState(state.position, *_in_order(last, (found, state.model_state)))
-            ended = self._loop(rest, last, until, leaving=0).hypotheses
-            found = jax.tree.map(lambda x, new: x.at[rows[:, :few], last].set(new), found, ended)
-        if candidates > 1:
-            found = _in_order(by_consensus(found.tokens, self.settings.recall), found)
+        state = self.run(state, until, lambda unfinished: unfinished.sum(1).max() > few)
+        if not few:
+            return state
+        position, found, model_state = state
+        last = jnp.argsort(found.finished)[:, :few]
+        rest = SearchState(position, *_in_order(last, (found, model_state)))
+        ended, rows = self.run(rest, until, jnp.any, last).hypotheses, jnp.indices(last.shape)[0]
+        found = jax.tree.map(lambda x, new: x.at[rows, last].set(new), found, ended)
         return state._replace(hypotheses=found)
+
+    def run(
+        self,
+        state: SearchState,
+        until: Int[Array, ""] | int,
+        goes_on: Callable[[Bool[Array, "rows hypotheses"]], Bool[Array, ""]],
+        numbers: Int[Array, "rows hypotheses"] | None = None,
+    ) -> SearchState:
+        """Adds tokens for as long as `goes_on` says, given which hypotheses are unfinished.
+
+        `numbers` tells which samples of its row these are, if they are not all of them.
+        """
+        numbers = jnp.indices(state.hypotheses.finished.shape)[1] if numbers is None else numbers
+        return jax.lax.while_loop(
+            lambda x: (x.position < until) & goes_on(~x.hypotheses.finished),
+            partial(self._add_token, numbers),
+            state,
+        )
 
     def allowed(
         self,
@@ -106,20 +122,6 @@ class Search:
             block = partial(filters.block_ngrams, position=position, n=settings.block_ngrams)
             log_probs = jax.vmap(jax.vmap(block))(log_probs, tokens)
         return log_probs
-
-    def _loop(
-        self,
-        state: SearchState,
-        numbers: Int[Array, "rows hypotheses"],
-        until: Int[Array, ""] | int,
-        leaving: int,
-    ) -> SearchState:
-        """Adds tokens until no row has more than `leaving` unfinished hypotheses."""
-        return jax.lax.while_loop(
-            lambda x: (x.position < until) & ((~x.hypotheses.finished).sum(-1).max() > leaving),
-            partial(self._add_token, numbers),
-            state,
-        )
 
     def _add_token(self, numbers: Int[Array, "rows hypotheses"], state: SearchState) -> SearchState:
         settings, (position, beam, model_state) = self.settings, state
@@ -140,6 +142,13 @@ class Search:
         finished = beam.finished | (token == EOS) | jnp.isneginf(log_prob)
         tokens = beam.tokens.at[:, :, position].set(token)
         return SearchState(position + 1, Hypotheses(tokens, log_prob, finished), model_state)
+
+
+def ranked(found: Hypotheses, settings: DecodeSettings) -> Hypotheses:
+    """The hypotheses with the best first. A beam is in order, and samples go by their consensus."""
+    if settings.candidates == 1:
+        return found
+    return _in_order(by_consensus(found.tokens, settings.recall), found)
 
 
 def _best(

@@ -42,6 +42,10 @@ class PretrainableModel(TransformerModel):
     def quotes(self) -> bool:
         return bool(self.pretrained)
 
+    @property
+    def drops_finished_rows(self) -> bool:
+        return bool(self.pretrained)
+
     def check(self) -> None:
         if not self.pretrained:
             super().check()

@@ -8,6 +8,7 @@ from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.positions import Positions
+from dialogue_jax.layers.products import has_transposed_kernel, times_transposed
 from input_pipeline.batching.batch import Packed
 from input_pipeline.tokens.tokenizer import PAD
 
@@ -36,7 +37,7 @@ class Embedding(nn.Module):
         return self.table[text.ids] * self.sizes.width**0.5
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
-        return jnp.einsum("tw,vw->tv", x, self.table.astype(x.dtype)).astype(jnp.float32)
+        return times_transposed(x, self.table.astype(x.dtype)).astype(jnp.float32)
 
 
 class UntiedEmbedding(nn.Module):
@@ -56,5 +57,8 @@ class UntiedEmbedding(nn.Module):
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
         """The score of every word. Padding has none, since T5 also starts with that token."""
-        logits = jnp.dot(x, self.kernel, preferred_element_type=jnp.float32)
+        if has_transposed_kernel(self):
+            logits = times_transposed(x, self.kernel.T)
+        else:
+            logits = jnp.dot(x, self.kernel, preferred_element_type=jnp.float32)
         return jnp.where(jnp.arange(self.vocab_size) == PAD, MASKED, logits)

@@ -1,10 +1,10 @@
 """One table of words for a recurrent model's input and output (Press and Wolf 2017)."""
 
-import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
 from dialogue_jax.layers.basic import Dense
+from dialogue_jax.layers.products import times_transposed
 
 
 class TiedEmbed(nn.Embed):
@@ -25,5 +25,5 @@ class TiedOutput(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "tokens width"]) -> Float[Array, "tokens vocab"]:
         x = Dense(self.embed.features, use_bias=False, name="narrow")(x)
-        logits = jnp.einsum("tw,vw->tv", x, self.embed.embedding.astype(x.dtype))
+        logits = times_transposed(x, self.embed.embedding.astype(x.dtype))
         return logits + self.param("bias", nn.initializers.zeros, self.embed.num_embeddings)

@@ -15,6 +15,7 @@ from dialogue_jax import registry
 from dialogue_jax.config import Changes, override, settings_of
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.hardware import backend
+from dialogue_jax.layers.products import with_transposed_kernels
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.replying.explanation import Explanation, explain
 from dialogue_jax.replying.reply import Reply
@@ -146,6 +147,11 @@ class Responder:
         return Writer(self.model, self.weights, settings, self.preprocessor.tokenizer.blanks)
 
 
+def weights_for_replying(params: PyTree, precision: str) -> PyTree:
+    """The parameters in the dtype and the layout in which this machine replies."""
+    return with_transposed_kernels(backend.cast_kernels(params, backend.reply_dtype(precision)))
+
+
 def load(
     workdir: str | Path,
     checkpoint: str = "best",
@@ -168,7 +174,7 @@ def load(
     preprocessor = run.preprocessor(settings)
     model = registry.build_model(settings.model, len(preprocessor.tokenizer))
     step, params = load_params(run.checkpoints, checkpoint)
-    weights = backend.cast_kernels(params, backend.reply_dtype(settings.precision))
+    weights = weights_for_replying(params, settings.precision)
     responder, own = Responder(settings, preprocessor, model, weights, step), settings.data.library
     if document:
         return responder.with_library(document, encoding)

@@ -276,3 +276,17 @@ def test_a_pretrained_model_speculates_alone_and_writes_what_it_does_in_a_batch(
         for source in (prefill, quoted):
             found = advance(params, source, state, 12).hypotheses
             np.testing.assert_array_equal(found.tokens[0, 0], expected)
+
+
+def test_dropping_finished_rows_changes_no_reply():
+    model, examples = support.small_model("bctce", ",pretrained"), support.random_examples(7)
+    batch, settings = (
+        support.one_batch(model, examples),
+        DecodeSettings(max_length=40, temperature=9.0, candidates=4),
+    )
+    params, generator = support.random_params(model, batch), Generator(model, settings)
+    halved = jax.jit(generator)(params, batch, Sampling.of(settings)).tokens
+    start = jax.jit(generator.start)(params, batch, Sampling.of(settings))
+    whole = jax.jit(generator.advance)(params, *start, 40).hypotheses.tokens
+    np.testing.assert_array_equal(halved, whole)
+    assert len(np.unique((whole != PAD).sum(-1).max(1))) > 2

@@ -12,7 +12,8 @@ from dialogue_jax.families import recurrent as family
 from dialogue_jax.layers import dot_product, packing, recurrent
 from dialogue_jax.layers.additive import AdditiveAttention
 from dialogue_jax.layers.attention import MultiHeadAttention
-from dialogue_jax.layers.basic import Dropout
+from dialogue_jax.layers.basic import Dense, Dropout
+from dialogue_jax.layers.products import with_transposed_kernels
 from dialogue_jax.layers.random import cheap_key
 from hat_jax import hran
 from input_pipeline.batching.live import live_batch
@@ -171,3 +172,14 @@ def test_cheap_keys_differ_and_give_normal_numbers():
     assert len(np.unique(jax.random.key_data(keys).reshape(-1, 2), axis=0)) == 10_000
     sample = jax.random.normal(cheap_key(1), (200_000,))
     assert [sample.mean(), sample.var(), (sample**4).mean()] == pytest.approx([0, 1, 3], abs=0.05)
+
+
+@pytest.mark.parametrize("rows", [1, 8, 40])
+def test_a_transposed_kernel_gives_the_same_product_in_our_layers_and_in_flaxs(rows):
+    x = np.random.default_rng(0).normal(size=(rows, 5)).astype("f4")
+    for layer in (Dense(3), nn.Dense(3)):
+        params = layer.init(jax.random.key(0), x)["params"]
+        transposed = with_transposed_kernels(params)
+        assert transposed["kernel"].matrix.shape == (3, 5)
+        product = layer.apply({"params": transposed}, x)
+        np.testing.assert_allclose(product, x @ params["kernel"], atol=1e-5)

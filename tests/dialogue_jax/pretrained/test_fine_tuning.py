@@ -5,6 +5,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,7 +33,7 @@ def test_only_the_frozen_parts_stay_as_they_were(run, t5_folder):
     responder = dialogue_jax.load(run)
     first = responder.model.params_from(T5(str(t5_folder)).params())
     for path, is_same in jax.tree.leaves_with_path(
-        jax.tree.map(np.array_equal, first, responder.weights)
+        jax.tree.map(np.array_equal, first, nn.unbox(responder.weights))
     ):
         is_frozen = {"embed", "positions", "read_utterance"} & {entry.key for entry in path}
         assert is_same == bool(is_frozen), path
