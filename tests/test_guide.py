@@ -1,5 +1,6 @@
-"""The guide to adding a model, run as it is written."""
+"""The walk that reproduces a table and adds a model, run as it is written."""
 
+import csv
 import json
 import os
 import re
@@ -21,11 +22,17 @@ def install(project, folder):
     (metadata / "entry_points.txt").write_text("".join(lines))
 
 
-def test_a_model_from_another_package_trains_and_replies(tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.S))
+def test_a_model_from_another_package_trains_replies_and_joins_a_papers_table(tmp_path):
+    found = re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.S)
+    blocks, script = dict(found), "".join(code for kind, code in found if kind == "sh")
     (tmp_path / "mean_hred.py").write_text(blocks["python"])
     install(tomllib.loads(blocks["toml"])["project"], tmp_path)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "PATH": path}
-    output = subprocess.check_output(["sh", "-ec", blocks["sh"]], cwd=tmp_path, env=environment)
-    assert json.loads(output.splitlines()[-1])["reply"] == "hello there ."
+    output = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=environment)
+    (reply,) = (json.loads(line) for line in output.splitlines() if line.startswith(b"{"))
+    assert reply["reply"] == "hello there ."
+    with (tmp_path / "report/scores.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["metric"] == "bleu4"]
+    assert {"hat", "hred", "mean"} <= {row["system"] for row in rows}
+    assert len({row["signature"] for row in rows if row["subset"] == "all"}) == 1

@@ -72,7 +72,8 @@ def test_the_readmes_path_works_from_the_wheel(installed, t5_folder, tmp_path):
         options = {"cwd": tmp_path, "env": environment, "input": "Hello\n", "text": True}
         return subprocess.check_output(command, **options)
 
-    _, train, evaluate, serve = commands(ROOT / "README.md")
+    train, evaluate, serve = commands(ROOT / "docs/support-bot.md")
+    assert [train, evaluate, serve] == commands(ROOT / "README.md")[1:]
     briefly = f"--config.train.steps=3 --config.model.pretrained={t5_folder}"
     assert "Trained 3 steps" in run("sh", "-c", f"{train} {briefly}")
     chat = serve.replace("serve", "chat", 1)
@@ -93,3 +94,13 @@ def test_every_command_in_the_manual_is_understood(command):
     assert arguments.command.startswith(plain.split()[0])
     if ".py" not in (getattr(arguments, "config", None) or ".py") and "mean_hred" not in command:
         get_config(arguments.config, arguments.overrides)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_in_the_manual_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
