@@ -65,7 +65,7 @@ class TrainSettings:
         return frozenset(self.frozen.replace(",", " ").split())
 
     @property
-    def parts(self) -> int:
+    def micro_batch_count(self) -> int:
         """The number of micro-batches: the most that are allowed and divide the batch evenly."""
         return math.gcd(self.batch_size, self.micro_batches)
 

@@ -48,7 +48,7 @@ def write_chats(folder: Path) -> None:
     for file in (EXAMPLES / "chats").iterdir():
         with (folder / f"{file.stem}.jsonl").open("w") as output:
             for chat in read_conversations(file):
-                article = library.furnish(chat, hindsight=True).document
+                article = library.with_articles(chat, hindsight=True).document
                 messages = [{"role": turn.speaker, "content": turn.text} for turn in chat.turns]
                 print(json.dumps({"document": article, "messages": messages}), file=output)
 

@@ -16,7 +16,7 @@ from dialogue_jax.hardware import backend, devices
 from dialogue_jax.hardware.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from dialogue_jax.settings import DecodeSettings
-from input_pipeline.batching.batch import FILLER, Batch, Tensor
+from input_pipeline.batching.batch import Batch, Tensor
 from input_pipeline.batching.layout import in_order
 from input_pipeline.batching.live import batch_of_one, bucketed_shape, live_batch, live_batches
 from input_pipeline.batching.plan import Plan
@@ -66,7 +66,8 @@ class Writer:
         `watch` follows the replies as they grow, unless a beam or a consensus may yet change them.
         """
         programs, arguments = self._programs, (self._weights, self._sampling)
-        if len(examples) == 1 and jax.process_count() == 1:  # hosts must compile in step
+        # Hosts must compile in step, and an accelerator's replies would change with their shape.
+        if len(examples) == 1 and jax.process_count() == 1 and jax.default_backend() == "cpu":
             batches = [programs.batch_for_one(examples, *arguments)]
         else:
             batches = list(live_batches(examples, self._model.reads))
@@ -119,7 +120,7 @@ class _Programs:
                 tokens, _, finished = jax.device_get(state.hypotheses)
                 if finished.all():
                     break
-                for row in np.flatnonzero(batch.examples != FILLER):
+                for row in np.flatnonzero(~finished[:, 0]):
                     watch(batch.examples[row], tokens[row, 0])
         state = self._advance(weights, prefill, state, np.int32(settings.max_length))
         return batch.examples, np.asarray(state.hypotheses.tokens)[:, 0]
@@ -129,9 +130,11 @@ class _Programs:
         reads, self._replies = self._generator.model.reads, self._replies + 1
         shape = bucketed_shape(example, reads)
         key = tuple(shape.channels.values())
-        if key in self.bucketed and self.bucketed[key].done():
+        tuning = self.bucketed.get(key)
+        if tuning and tuning.done() and not tuning.exception():
             return batch_of_one(example, shape)
-        if self._replies > _REPLIES_BEFORE_TUNING and all(x.done() for x in self.bucketed.values()):
+        is_idle = all(each.done() for each in self.bucketed.values())
+        if not tuning and is_idle and self._replies > _REPLIES_BEFORE_TUNING:
             batch = batch_of_one(example, shape)
             self.bucketed[key] = self._background.submit(self.reply, batch, weights, sampling)
         return live_batch(example, reads)

@@ -118,7 +118,7 @@ def _run_model(responder: Responder, examples: Examples, controls: bool) -> _Out
 def _score(
     outputs: _Outputs, responder: Responder, task: Task, seen: SeenCorpora
 ) -> tuple[Scoreboard, dict[str, Any]]:
-    """The scoreboard, and what else can be found out about a model of our own."""
+    """The scoreboard, and apart from it the cut replies, controls and published scores."""
     examples, tokens, losses, rows, swapped_losses, spoilt = outputs
     settings, tokenizer = responder.settings, responder.preprocessor.tokenizer
     replies = [responder.text(reply, examples[[row]]) for row, reply in enumerate(tokens)]

@@ -12,15 +12,15 @@ from dialogue_jax.layers.dot_product import Bias, attend, attend_to_self, scores
 from dialogue_jax.layers.packing import pack, pad
 from input_pipeline.batching.batch import Text
 
-# The root mean square of a normed key. No score exceeds this times the root of the depth.
+# The root mean square of a normed key. No score exceeds this times the root of the head size.
 _KEY_SIZE = 1.5
 
 
 class Source(NamedTuple):
     """The keys and values that are attended to, already projected."""
 
-    keys: Float[Array, "rows heads length depth"]
-    values: Float[Array, "rows heads length depth"]
+    keys: Float[Array, "rows heads length head_size"]
+    values: Float[Array, "rows heads length head_size"]
     mask: Bool[Array, "rows #queries length"]
 
     def only(self, visible: Bool[Array, "#rows #queries length"]) -> Self:
@@ -89,7 +89,7 @@ class MultiHeadAttention(nn.Module):
 
     def _queries(
         self, x: Float[Array, "tokens width"], text: Text
-    ) -> Float[Array, "rows heads length depth"]:
+    ) -> Float[Array, "rows heads length head_size"]:
         return self._split(self._normed(self.query(x), 1), text)
 
     def _normed(self, x: Float[Array, "tokens width"], size: float) -> Float[Array, "tokens width"]:
@@ -102,5 +102,5 @@ class MultiHeadAttention(nn.Module):
 
     def _split(
         self, x: Float[Array, "tokens width"], text: Text
-    ) -> Float[Array, "rows heads length depth"]:
+    ) -> Float[Array, "rows heads length head_size"]:
         return pad(x.reshape(len(x), self.heads, -1), text).swapaxes(1, 2)

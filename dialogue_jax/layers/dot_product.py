@@ -14,8 +14,8 @@ _CUTS = (0.55, 0.75, 1)  # of the padded length
 
 
 def scores(
-    queries: Float[Array, "rows heads queries depth"],
-    keys: Float[Array, "rows heads length depth"],
+    queries: Float[Array, "rows heads queries head_size"],
+    keys: Float[Array, "rows heads length head_size"],
     mask: Bool[Array, "rows #queries length"],
 ) -> Float[Array, "rows heads queries length"]:
     """The scaled product of each query with each key, and `MASKED` added for hidden keys."""
@@ -25,12 +25,12 @@ def scores(
 
 
 def attend(
-    queries: Float[Array, "rows heads queries depth"],
-    keys: Float[Array, "rows heads length depth"],
-    values: Float[Array, "rows heads length depth"],
+    queries: Float[Array, "rows heads queries head_size"],
+    keys: Float[Array, "rows heads length head_size"],
+    values: Float[Array, "rows heads length head_size"],
     mask: Bool[Array, "rows #queries length"],
     bias: Bias = None,
-) -> Float[Array, "rows heads queries depth"]:
+) -> Float[Array, "rows heads queries head_size"]:
     """The values, averaged by the softmax of each query's scores.
 
     A CPU takes long sequences a row at a time, so that the weights stay in its cache.
@@ -43,12 +43,12 @@ def attend(
 
 @jax.custom_jvp
 def attend_to_self(
-    queries: Float[Array, "rows heads length depth"],
-    keys: Float[Array, "rows heads length depth"],
-    values: Float[Array, "rows heads length depth"],
+    queries: Float[Array, "rows heads length head_size"],
+    keys: Float[Array, "rows heads length head_size"],
+    values: Float[Array, "rows heads length head_size"],
     mask: Bool[Array, "rows 1 length"],
     bias: Bias = None,
-) -> Float[Array, "rows heads length depth"]:
+) -> Float[Array, "rows heads length head_size"]:
     """Attends from each row's tokens to themselves, as `attend` would.
 
     Taking a row at a time, a CPU can also leave out most of the padding at its end.

@@ -93,13 +93,13 @@ def in_chunks(turns: Turns) -> tuple[Int[Array, "turns chunks chunk"], Text]:
     (rows, _, length), none = turns.grid.shape, len(turns.ids)
     grid = jnp.pad(turns.grid, ((0, 0), (0, 0), (0, -length % CHUNK)), constant_values=none)
 
-    def at_one_depth(grid: Int[Array, "rows length"], cells: Int[Array, " chunks"]) -> tuple:
+    def of_one_age(grid: Int[Array, "rows length"], cells: Int[Array, " chunks"]) -> tuple:
         grid = grid.reshape(-1, CHUNK)
         is_used = grid[:, 0] < none
         which = jnp.where(is_used, is_used.cumsum() - 1, len(cells)).reshape(rows, -1)
         return jnp.take(grid, cells, axis=0, fill_value=none), Text(cells, None, cells, which)
 
-    return jax.vmap(at_one_depth, (1, 0))(grid, turns.chunks)
+    return jax.vmap(of_one_age, (1, 0))(grid, turns.chunks)
 
 
 def shift_right(reply: Text) -> Text:

@@ -25,7 +25,7 @@ class Transposed(struct.PyTreeNode, nn.meta.AxisMetadata):
     def unbox(self) -> Float[Array, "inputs outputs"]:
         return self.matrix.T
 
-    def replace_boxed(self, kernel: Float[Array, "inputs outputs"]) -> Self:
+    def replace_boxed(self, kernel: Any) -> Self:
         return type(self)(kernel.T)
 
     def add_axis(self, index: int, params: dict[Any, Any]) -> Self:
@@ -36,7 +36,7 @@ class Transposed(struct.PyTreeNode, nn.meta.AxisMetadata):
 
 
 def with_transposed_kernels(weights: PyTree) -> PyTree:
-    """The same weights in the form that replies fastest."""
+    """On a CPU, stores each 2-D kernel as `Transposed`, which `nn.unbox` undoes."""
 
     def stored(path: tuple, x: Array) -> Array | Transposed:
         return Transposed(x.T) if path[-1].key == "kernel" and x.ndim == 2 else x

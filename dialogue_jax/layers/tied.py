@@ -14,6 +14,7 @@ class TiedEmbed(nn.Embed):
     """
 
     def __call__(self, inputs: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
+        """The embedding of each token, scaled by the root of its width."""
         return super().__call__(inputs) * self.features**0.5
 
 

@@ -149,8 +149,8 @@ class Decoder(nn.Module):
     ) -> list[Source]:
         """A cache for each layer's self-attention, with space for `steps` tokens."""
         keys = sources[0][0].keys
-        rows, heads, _, depth = keys.shape
-        empty = jnp.zeros((rows, hypotheses, heads, steps, depth), keys.dtype)
+        rows, heads, _, head_size = keys.shape
+        empty = jnp.zeros((rows, hypotheses, heads, steps, head_size), keys.dtype)
         return [Source(empty, empty, jnp.zeros((rows, hypotheses, 1, steps), bool))] * self.layers
 
     def __call__(

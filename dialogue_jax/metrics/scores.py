@@ -118,7 +118,7 @@ def score(
 
     `vectors` is a word2vec or GloVe file.
     """
-    scorer = _scorer(predictions, references, vectors, meteor)
+    scorer = _checked_scorer(predictions, references, vectors, meteor)
     scores = summarise(scorer.resample("", np.arange(len(predictions))))
     return {"examples": len(predictions), **scores, "signature": signature(scorer.signature)}
 
@@ -130,7 +130,7 @@ def score_each(
     meteor: bool = True,
 ) -> list[dict[str, float | None]]:
     """Like `score`, with a row for each reply. One with no content word has None for `support`."""
-    scores = _scorer(predictions, references, vectors, meteor).each("")
+    scores = _checked_scorer(predictions, references, vectors, meteor).each("")
     table = np.column_stack(list(scores.values())).tolist()
     rows = (dict(zip(scores, values, strict=True)) for values in table)
     return [row | {"support": None} if row.pop("contentless", 0) else row for row in rows]
@@ -150,7 +150,7 @@ def require_reply(text: object) -> None:
         raise InputError(f"a reply is over {MAX_TURN_CHARACTERS:,} characters")
 
 
-def _scorer(
+def _checked_scorer(
     predictions: Sequence[str], references: References, vectors: str | Path | None, meteor: bool
 ) -> Scorer:
     require(not isinstance(predictions, str), "predictions must be a list of strings, not a string")

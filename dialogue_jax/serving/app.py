@@ -16,7 +16,7 @@ from dialogue_jax.serving.card import card
 from dialogue_jax.serving.chat_completions import ChatRequest
 from dialogue_jax.serving.engine import Completion, Engine, Job
 from dialogue_jax.serving.guard import Guard, read_body
-from dialogue_jax.serving.protocol import ApiRequest, Refusal
+from dialogue_jax.serving.protocol import FAILED, ApiRequest, Refusal
 from dialogue_jax.serving.responses import ResponsesRequest
 from dialogue_jax.serving.stream import Stream
 
@@ -115,5 +115,5 @@ async def _refuse(_: Request, error: Exception) -> Response:
     elif isinstance(error, ClientDisconnect):
         error = Refusal(400, "the client hung up")
     elif not isinstance(error, Refusal):
-        error = Refusal(500, "the server failed; its log has the cause")
+        error = Refusal(500, FAILED)
     return JSONResponse(error.body, error.status)

@@ -7,11 +7,13 @@ from pydantic import BaseModel, Field
 
 from dialogue_jax.serving.engine import Completion, Job
 from dialogue_jax.serving.protocol import (
+    FAILED,
     Answer,
     ApiRequest,
     Json,
     Messages,
     Nothing,
+    Refusal,
     TextFormat,
     conversation_in,
     event,
@@ -81,6 +83,9 @@ class ChatAnswer(Answer):
         if self._streams_usage:
             yield self._chunk([], _usage(completion))
         yield "data: [DONE]\n\n"
+
+    def failure(self) -> str:
+        return event(Refusal(500, FAILED).body)
 
     def _chunk(self, choices: list[Json], usage: Json | None = None) -> str:
         chunk = self._envelope("chat.completion.chunk", choices)

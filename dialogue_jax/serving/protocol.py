@@ -17,6 +17,7 @@ from input_pipeline.reading.formats.records import conversation_of
 from input_pipeline.reading.roles import DOCUMENT_ROLES
 
 MAX_MESSAGES = 2000
+FAILED = "the server failed; its log has the cause"
 _ERROR_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 Json = dict[str, Any]
 Nothing = Annotated[list[Any], Field(max_length=0)] | None
@@ -75,6 +76,10 @@ class Answer(abc.ABC):
 
     @abc.abstractmethod
     def closing(self, completion: Completion) -> Iterator[str]: ...
+
+    @abc.abstractmethod
+    def failure(self) -> str:
+        """The event that ends a stream in place of the `closing`, if the server has failed."""
 
 
 class ApiRequest(BaseModel, abc.ABC):

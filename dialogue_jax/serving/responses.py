@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from dialogue_jax.serving.engine import Completion, Job
 from dialogue_jax.serving.protocol import (
+    FAILED,
     Answer,
     ApiMessage,
     ApiRequest,
@@ -99,6 +100,10 @@ class ResponsesAnswer(Answer):
         yield self._event("content_part.done", **self._in_part, part=_part(text))
         yield self._event("output_item.done", output_index=0, item=response["output"][0])
         yield self._event(response["status"], response=response)
+
+    def failure(self) -> str:
+        error = {"code": "server_error", "message": FAILED}
+        return self._event("failed", response=self._response("failed", []) | {"error": error})
 
     def _event(self, kind: str, **fields: Any) -> str:
         name = f"response.{kind}"

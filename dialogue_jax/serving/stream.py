@@ -1,11 +1,14 @@
 """Sends a reply word by word, while the engine's thread is still writing it."""
 
 import asyncio
+import logging
 import re
 from collections.abc import AsyncIterator
 
 from dialogue_jax.serving.engine import Completion
 from dialogue_jax.serving.protocol import Answer
+
+logger = logging.getLogger(__name__)
 
 _WORD = re.compile(r"\S+|\s+\S*")
 
@@ -32,6 +35,10 @@ class Stream:
             await self._changed.wait()
             self._changed.clear()
             is_whole = result.done()
+            if is_whole and result.exception():  # too late for a status
+                logger.error("A streamed reply failed", exc_info=result.exception())
+                yield answer.failure()
+                return
             text = result.result().reply.text if is_whole else self._text
             yield "".join(map(answer.delta, _WORD.findall(text[len(sent) :])))
             sent = text

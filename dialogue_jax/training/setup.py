@@ -78,7 +78,7 @@ def training_plan(
     examples: Examples, model: DialogueModel, settings: TrainSettings, devices: Devices
 ) -> Plan:
     """The batches of a training run."""
-    if devices.total > 1 and settings.batch_size % (settings.parts * devices.total):
+    if devices.total > 1 and settings.batch_size % (settings.micro_batch_count * devices.total):
         logger.warning(
             "Some of the %d devices will work on filler; make train.batch_size a multiple of %d",
             devices.total,
@@ -88,8 +88,8 @@ def training_plan(
         examples,
         (*model.reads, "reply"),
         model.cost,
-        micro_batch_size=settings.batch_size // settings.parts,
-        micro_batches=settings.parts,
+        micro_batch_size=settings.batch_size // settings.micro_batch_count,
+        micro_batches=settings.micro_batch_count,
         max_shapes=settings.max_shapes,
         neighbours=settings.neighbours,
         devices=devices,
@@ -98,9 +98,10 @@ def training_plan(
 
 
 def _validation_examples(corpus: PreparedCorpus, preprocessor: Preprocessor) -> Examples | None:
-    """The validation examples that do not resemble the training split.
+    """The validation examples that do not resemble the training split, or all if none is left.
 
-    With the others, the choice of checkpoint would reward memorising.
+    With the others, the choice of checkpoint would reward memorising. The result is None for a
+    corpus with no such split.
     """
     if "valid" not in corpus.splits:
         logger.warning("There is no valid split, so the latest checkpoint will count as the best")

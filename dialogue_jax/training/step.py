@@ -94,8 +94,8 @@ class TrainStep:
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
         """The gradient, loss and tokens of a step's micro-batches, summed on each device."""
         weights, sums = self.weights(params), self.zeros(params)
-        for part, batch in enumerate(batches):
-            sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(part))
+        for number, batch in enumerate(batches):
+            sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(number))
         return sums
 
     def __call__(
@@ -114,10 +114,15 @@ class TrainStep:
         return Sums(gradient, jnp.zeros(1), jnp.zeros(1))
 
     def _add_micro_batch(
-        self, sums: Sums, weights: PyTree, batch: Batch, step: Int[Array, ""], part: Int[Array, ""]
+        self,
+        sums: Sums,
+        weights: PyTree,
+        batch: Batch,
+        step: Int[Array, ""],
+        number: Int[Array, ""],
     ) -> Sums:
         key = cheap_key(self._seed)
-        for index in (step, part, jax.lax.axis_index(DEVICES)):
+        for index in (step, number, jax.lax.axis_index(DEVICES)):
             key = jax.random.fold_in(key, index)
 
         def summed_loss(moving: PyTree) -> Any:
@@ -139,8 +144,8 @@ class TrainStep:
         report = Report(loss, tokens, optax.tree.norm(gradient))
         if not self._average:
             return TrainState(_updated(state.params, moved), optimizer), report
-        share = 1 / (1 + self._average * step)
-        average = optax.incremental_update(moved, self.trainable(state.params), share)
+        weight = 1 / (1 + self._average * step)
+        average = optax.incremental_update(moved, self.trainable(state.params), weight)
         return TrainState(_updated(state.params, average), optimizer, moved), report
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 import optax
+from input_pipeline.batching.batch import Batch
 
 from dialogue_jax import hosts
 from dialogue_jax.hardware import backend
@@ -22,7 +23,6 @@ from dialogue_jax.training.log import SilentLog
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.start import starting_params
 from dialogue_jax.training.step import Report, TrainState, TrainStep
-from input_pipeline.batching.batch import Batch
 from input_pipeline.batching.live import live_batch
 from input_pipeline.batching.plan import Plan
 from input_pipeline.errors import require
@@ -75,9 +75,9 @@ class Trainer:
         settings, progress = self._settings, self.progress
         reports, any_host = list[Report](), hosts.Vote()
         started = time.perf_counter() - progress.seconds
-        for batch in batches:
+        for micro_batches in batches:
             rate = progress.learning_rate(settings)
-            self.state, report = self._step(self.state, batch, progress.step, rate)
+            self.state, report = self._step(self.state, micro_batches, progress.step, rate)
             jax.block_until_ready(reports[-1:])  # a step behind, so the device is never idle
             reports.append(report)
             progress.examples += self._plan.count(progress.step)

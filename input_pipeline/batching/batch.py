@@ -71,7 +71,7 @@ class Turns(NamedTuple):
 
     @property
     def length(self) -> int:
-        """The number of cells for each turn, and of tokens in each bin."""
+        """The padded length of a turn, which is also the size of the bins that turns share."""
         return self.grid.shape[-1]
 
     @property
@@ -89,7 +89,7 @@ Packed = Text | Turns
 
 
 class Batch(NamedTuple):
-    """Some examples, with a field for each channel: a view of them that a model may read.
+    """One micro-batch, with a field for each channel: a view of it that a model may read.
 
     The channels that the model does not read are None.
     """

@@ -26,7 +26,7 @@ class ChannelShape(NamedTuple):
     sequences: int  # for each example
     length: int  # of the longest sequence
     tokens: int  # of all sequences, packed
-    chunks: int = 0  # of turns, at any one depth
+    chunks: int = 0  # that the turns of any one age fill
 
 
 class Shape(NamedTuple):

@@ -18,7 +18,10 @@ _BUCKET_TOKENS, _BUCKET_BINS = 64, 2
 
 
 def max_shape(examples: Examples, reads: Collection[str], rows: int = 1) -> Shape:
-    """A shape that holds any request with about as many turns, so that it seldom changes."""
+    """A shape that holds any one request with about as many turns, so that it seldom changes.
+
+    Several long requests may overflow it, and are then laid out in more than one batch.
+    """
     sections = int(np.count_nonzero(examples.spans("documents").lengths.sum(-1), axis=1).max())
     # A generous limit on the history costs nothing until a conversation is that long.
     depth, turns = int((examples.history != NO_TURN).sum(1).max()), _USUAL_TURNS

@@ -51,9 +51,9 @@ def read(
         splits = _splits(settings, Path(folder), undivided)
         if settings.library:
             # Training may see where a conversation went; a score must not rest on that.
-            furnish = _library(settings).furnish
+            with_articles = _library(settings).with_articles
             splits = {
-                name: map(partial(furnish, hindsight=name == "train"), split)
+                name: map(partial(with_articles, hindsight=name == "train"), split)
                 for name, split in splits.items()
             }
         lowered = {name: map(Conversation.lower, split) for name, split in splits.items()}

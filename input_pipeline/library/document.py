@@ -37,11 +37,11 @@ class Document:
         Nothing is off the topic, since the user chose the file.
         """
         return [
-            Grounded(each) if each.document else Grounded(self.furnish(each), self.name)
+            Grounded(each) if each.document else Grounded(self.with_articles(each), self.name)
             for each in conversations
         ]
 
-    def furnish(self, conversation: Conversation, *, hindsight: bool = False) -> Conversation:
+    def with_articles(self, conversation: Conversation, *, hindsight: bool = False) -> Conversation:
         return conversation.with_documents([self._text] * len(conversation.turns))
 
 

@@ -63,7 +63,7 @@ class Library:
             for each in conversations
         ]
 
-    def furnish(self, conversation: Conversation, *, hindsight: bool = False) -> Conversation:
+    def with_articles(self, conversation: Conversation, *, hindsight: bool = False) -> Conversation:
         """A corpus's conversation, with an article at each turn that has no document.
 
         Only with `hindsight` do a turn and those after it help to find its article.
@@ -132,6 +132,7 @@ _opened = functools.lru_cache(maxsize=2)(Library)  # one command may ask for its
 
 
 def _grounded(conversation: Conversation, snapshot: Snapshot, not_found: str) -> Grounded:
+    """Finds a conversation's article, leaving out the exchanges that ended in `not_found`."""
     texts = [turn.text for turn in conversation.turns]
     exchanges = itertools.pairwise(texts)
     earlier = [text for text, answer in exchanges if not_found.strip() not in (text, answer)]

@@ -84,7 +84,7 @@ class PreparedCorpus:
 
     def adapted(self, preprocessor: Preprocessor) -> Preprocessor:
         """The preprocessor, with the limits that this corpus needs, and a ranker for prompts."""
-        train = self._unchosen("train", preprocessor)
+        train = self._without_passages("train", preprocessor)
         preprocessor = replace(
             preprocessor, settings=fitted_to(train.split, train.tokens, preprocessor.settings)
         )
@@ -97,7 +97,7 @@ class PreparedCorpus:
 
     def examples(self, name: str, preprocessor: Preprocessor) -> Examples:
         """The examples of a split, each with the passages to read of its document."""
-        examples = self._unchosen(name, preprocessor)
+        examples = self._without_passages(name, preprocessor)
 
         def choose(folder: Path) -> None:
             logger.info("Choosing passages from the documents of the %s split", name)
@@ -127,7 +127,7 @@ class PreparedCorpus:
 
         return np.load(self.stage("leakage", build, name, trained.key) / "leaked.npy")
 
-    def _unchosen(self, name: str, preprocessor: Preprocessor) -> Examples:
+    def _without_passages(self, name: str, preprocessor: Preprocessor) -> Examples:
         """The examples of a split, before passages are chosen for them."""
         split = self.split(name)
 

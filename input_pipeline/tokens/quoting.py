@@ -3,6 +3,7 @@
 That is the characters that a pretrained vocabulary lacks, and the line breaks of code and lists.
 """
 
+import functools
 import itertools
 import operator
 import re
@@ -12,7 +13,7 @@ import numpy as np
 from jaxtyping import Int
 
 from input_pipeline.tokens.examples import NO_TURN, Examples
-from input_pipeline.tokens.tokenizer import PAD, UNK, Tokenizer
+from input_pipeline.tokens.tokenizer import UNK, Tokenizer
 
 _CONTEXT = 8  # tokens on each side of an unknown one, by which its original is found
 _CODE = re.compile(r"```.*?```", re.DOTALL)
@@ -31,11 +32,9 @@ def text_of(reply: Int[np.ndarray, " steps"], example: Examples, tokenizer: Toke
 
 def settled_text(reply: Int[np.ndarray, " steps"], example: Examples, tokenizer: Tokenizer) -> str:
     """The start of an unfinished reply's text, as far as later tokens cannot change it."""
-    length = np.count_nonzero(reply != PAD)
-    for place in np.flatnonzero(reply == UNK)[::-1]:
-        length = place if place + _CONTEXT >= length else length
+    known = reply[np.cumsum(reply == UNK) == 0]  # what UNK stands for depends on what follows it
     # The last word may go on, and it helps to decide the gap before the one that it follows.
-    return "".join(_GAP.split(text_of(reply[:length], example, tokenizer))[:-4])
+    return "".join(_GAP.split(text_of(known, example, tokenizer))[:-4])
 
 
 def unknown_texts(example: Examples, tokenizer: Tokenizer) -> dict[int, str]:
@@ -73,15 +72,7 @@ def quoted_unknowns(
 
 def with_line_breaks(reply: str, document: str) -> str:
     """Where a reply quotes a list or fenced code, it gets the document's own white space."""
-    stretches = [code[0] for code in _CODE.finditer(document)]
-    stretches += [_round_item(document, item) for item in _ITEM.finditer(document)]
-    gaps = {
-        context: gap
-        for stretch in reversed(stretches)
-        for gap, contexts in _gaps(stretch)
-        for context in contexts
-        if gap != " "
-    }
+    gaps = _telling_gaps(document)
     if not gaps:
         return reply
     restored = [
@@ -90,6 +81,20 @@ def with_line_breaks(reply: str, document: str) -> str:
     ]
     words = _GAP.split(reply)[::2]
     return "".join(word + gap for word, gap in itertools.zip_longest(words, restored, fillvalue=""))
+
+
+@functools.lru_cache(maxsize=32)  # a stream asks again every few tokens
+def _telling_gaps(document: str) -> dict[tuple[str, ...], str]:
+    """The gaps in a document's code and lists that are not one space, by the words around them."""
+    stretches = [code[0] for code in _CODE.finditer(document)]
+    stretches += [_round_item(document, item) for item in _ITEM.finditer(document)]
+    return {
+        context: gap
+        for stretch in reversed(stretches)
+        for gap, contexts in _gaps(stretch)
+        for context in contexts
+        if gap != " "
+    }
 
 
 def _sides(ids: Int[np.ndarray, " tokens"], place: int) -> tuple[list[int], list[int]]:

@@ -15,6 +15,7 @@ from dialogue_jax.pretrained.t5 import T5
 from dialogue_jax.training.checks import check_frozen
 from input_pipeline.preparation.corpus import PreparedCorpus
 from input_pipeline.tokens.quoting import settled_text
+from input_pipeline.tokens.tokenizer import UNK
 from tests import support
 
 
@@ -96,7 +97,7 @@ def test_settled_text_is_never_taken_back(responder, words):
     reply = tokenizer.encode([f"{' '.join(words[1:])} and so it is as I like it"])[0]
     settled = [settled_text(reply[:n], request, tokenizer) for n in range(len(reply))]
     assert all(map(responder.text(reply, request).startswith, settled))
-    assert settled[-1].endswith(" as I")
+    assert settled[-1].endswith(" as I") == (UNK not in reply)
 
 
 def test_a_request_is_laid_out_as_its_example_was_in_evaluation(run):

@@ -61,9 +61,8 @@ def test_the_objects_that_mark_folders_are_not_files(bucket, tmp_path):
         bucket.put(f"data/{name}", content)
     bucket.put("data/nothing/", b"")
     bucket.mark_folders()
-    fetch = (
-        "from input_pipeline.storage.cache import at_hand; print(at_hand('gs://pod/data'), end='')"
-    )
+    fetch = "from input_pipeline.storage.cache import local_copy\n"
+    fetch += "print(local_copy('gs://pod/data'), end='')"
     environment = os.environ | bucket.environment | {"XDG_CACHE_HOME": str(tmp_path)}
     folder = subprocess.check_output([sys.executable, "-c", fetch], env=environment, text=True)
     assert runs.files_of(Path(folder)) == {Path(name): content for name, content in files.items()}

@@ -51,22 +51,36 @@ def test_the_official_client_holds_a_conversation_streamed_and_not(client):
     assert last.usage.prompt_tokens > first.usage.prompt_tokens > last.usage.completion_tokens > 0
 
 
-def test_words_are_streamed_before_the_reply_is_finished(responders, monkeypatch):
+@pytest.fixture(scope="module")
+def wordy(responders):
+    """A client of a server whose replies have at least 30 tokens."""
     model = responders("bctce")
     model = replace(model, settings=settings_of(model.settings, {"decode.min_length": 30}))
-    heard, finish = threading.Event(), Engine._complete
-    monkeypatch.setattr(Engine, "_complete", lambda *x: heard.wait(30) and finish(*x))
     with (
         serving(model, "bctce") as address,
-        openai.OpenAI(base_url=f"{address}/v1", api_key="none") as client,
+        openai.OpenAI(base_url=f"{address}/v1", api_key="none", max_retries=0) as client,
     ):
-        for options in ({}, {"max_tokens": 9}, {"stop": "tiger"}):
-            words = []
-            for chunk in ask(client, stream=True, **options):
-                words += filter(None, [chunk.choices[0].delta.content])
-                if words:
-                    heard.set()
-            assert "".join(words) == said(ask(client, **options))[0]
+        yield client
+
+
+@pytest.mark.parametrize("options", [{}, {"max_tokens": 9}, {"stop": "tiger"}], ids=str)
+def test_a_stream_says_just_what_the_whole_reply_does(wordy, options):
+    chunks = ask(wordy, stream=True, **options)
+    streamed = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    assert streamed == said(ask(wordy, **options))[0]
+
+
+def test_words_come_before_the_reply_is_finished_and_a_later_failure_is_told(wordy, monkeypatch):
+    heard = threading.Semaphore(0)
+    monkeypatch.setattr(Engine, "_complete", lambda *_: (heard.acquire(timeout=30), 1 / 0))
+    chunks = ask(wordy, stream=True)
+    assert next(filter(None, (chunk.choices[0].delta.content for chunk in chunks)))
+    heard.release()
+    with pytest.raises(openai.APIError, match="the server failed"):
+        list(chunks)
+    events = wordy.responses.create(model="bctce", input="Which word?", stream=True)
+    heard.release()
+    assert list(events)[-1].response.error.code == "server_error"
 
 
 def test_null_stands_for_any_option_and_for_an_assistants_silence(client):
