@@ -52,6 +52,11 @@ def release_freed_memory() -> None:
         _GLIBC.malloc_trim(ctypes.c_size_t(0))
 
 
+def finished_on_cpu[T](result: T) -> T:
+    """Waits for a result on a CPU, where each queued program takes scratch memory of its own."""
+    return jax.block_until_ready(result) if jax.default_backend() == "cpu" else result
+
+
 keep_freed_memory()  # before JAX starts its threads, which keep the arenas that they first get
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from dialogue_jax.hardware import devices
+from dialogue_jax.hardware import backend, devices
 from dialogue_jax.hardware.devices import SPLIT, WHOLE
 from dialogue_jax.model import DialogueModel
 from input_pipeline.batching.batch import Batch
@@ -66,4 +66,6 @@ class Likelihood:
             max_shapes=_MAX_SHAPES,
             devices=devices.topology(),
         )
-        return in_order([self._losses(weights, batch) for batch in plan]).astype(np.float64)
+        return in_order(backend.finished_on_cpu(self._losses(weights, x)) for x in plan).astype(
+            np.float64
+        )

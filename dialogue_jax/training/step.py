@@ -93,8 +93,10 @@ class TrainStep:
 
     def sums(self, params: PyTree, batches: Sequence[Batch], step: int) -> Sums:
         """The gradient, loss and tokens of a step's micro-batches, summed on each device."""
-        weights, sums = self.weights(params), self.zeros(params)
+        weights = self.weights(backend.finished_on_cpu(params))
+        sums = self.zeros(params)
         for number, batch in enumerate(batches):
+            sums = backend.finished_on_cpu(sums)
             sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(number))
         return sums
 
