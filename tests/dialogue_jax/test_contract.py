@@ -105,8 +105,9 @@ def test_a_tiny_set_is_memorised(case, training):
     (*_, examples, batch), (model, step, state) = case, training
     state = jax.tree.map(np.array, state)  # a step consumes its state
     state = jax.device_put(state, devices.replicated())
-    for number in range(150):
-        state, _ = step(state, [batch], number, 1e-2 * min(1, (number + 1) / 20))
+    for number in range(200):  # the rate falls, or the result would hang on the last step's luck
+        rate = 1e-2 * min(1, (number + 1) / 20, (200 - number) / 50)
+        state, _ = step(state, [batch], number, rate)
     written = Writer(model, state.params, DecodeSettings(beam_size=2, max_length=8))(examples)
     for row, reply in enumerate(written):
         assert [reply[reply != PAD].tolist()] == support.sequences(examples, row, "reply")
