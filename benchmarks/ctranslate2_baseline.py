@@ -77,7 +77,8 @@ def _spec(responder: Responder) -> TransformerSpec:
         feed_forward(layer.ffn, ours["feed"])
     for theirs, ours in ((spec.encoder, encoder), (spec.decoder, decoder)):
         theirs.layer_norm.gamma, theirs.scale_embeddings = ours["end"]["norm"]["scale"], False
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = params["embed"]["table"]
+    for embeddings in (spec.encoder.embeddings[0], spec.decoder.embeddings):
+        embeddings.weight = params["embed"]["table"].copy()  # it is quantised in place
     spec.decoder.projection.weight = _matrix(params["embed"])
 
     vocabulary, config = list(map(str, range(model.vocab_size))), spec.config
