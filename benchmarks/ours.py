@@ -114,6 +114,8 @@ class Replying:
 
     def work(self) -> dict:
         """Goes on warming up, until each bucketed shape has been compiled."""
+        while jax.default_backend() == "cpu" and not self.writer.settle():
+            self.writer(self.examples[0])  # the first few replies compile nothing
         for example in self.examples:
             self.writer.settle()
             self.writer(example)
