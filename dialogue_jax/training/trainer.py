@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 import optax
-from input_pipeline.batching.batch import Batch
 
 from dialogue_jax import hosts
 from dialogue_jax.hardware import backend
@@ -23,6 +22,7 @@ from dialogue_jax.training.log import SilentLog
 from dialogue_jax.training.progress import Progress
 from dialogue_jax.training.start import starting_params
 from dialogue_jax.training.step import Report, TrainState, TrainStep
+from input_pipeline.batching.batch import Batch
 from input_pipeline.batching.live import live_batch
 from input_pipeline.batching.plan import Plan
 from input_pipeline.errors import require
