@@ -14,8 +14,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from dialogue_jax import registry
 from dialogue_jax.evaluation.tables import format_table
+from dialogue_jax.papers import find_paper
 
 
 class Sample(NamedTuple):
@@ -191,7 +191,7 @@ def figures(rounds: list[tuple[dict, dict]], facts: dict, matrix_rate: float) ->
 def models_of(contest: str) -> list[str]:
     if contest == "t5":
         return [contest]
-    return [name for name in registry.find(registry.PAPERS, contest).rows if "," not in name]
+    return [name for name in find_paper(contest).rows if "," not in name]
 
 
 def options(description: str) -> argparse.ArgumentParser:

@@ -1,8 +1,8 @@
 """Speculative greedy decoding of one reply, with guesses looked up in the input (Yang et al. 2023).
 
 A grounded reply mostly quotes. So the next tokens are guessed to go on as the input does, and one
-step of the model checks them all. On a CPU that costs little more than a step for one token, since
-the time goes on reading the weights. The reply is that of plain greedy decoding.
+step of the model checks them all. On a CPU that costs under twice a step for one token, which
+has to read the same weights. The reply is that of plain greedy decoding.
 """
 
 from collections.abc import Callable

@@ -76,10 +76,10 @@ class Engine:
     def __call__(self, jobs: list[Job]) -> list[Completion]:
         """Does jobs of one kind, as one batch."""
         requests = self._responder.prepare(job.conversation for job in jobs)
-        pairs = list(zip(jobs, requests, strict=True))
+        by_row = list(requests)
 
         def watch(number: int, tokens: Int[np.ndarray, " steps"]) -> None:
-            self._report(*pairs[number], tokens)
+            self._report(jobs[number], by_row[number], tokens)
 
         if all(each.is_off_topic for each in requests.grounded):
             written = np.full((len(jobs), 1), EOS)
@@ -87,7 +87,7 @@ class Engine:
             writer = self._responder.writer(**self._decoding(jobs[0]))
             is_watched = any(job.listener for job in jobs)
             written = writer.live(requests.examples, watch if is_watched else None)
-        return list(map(self._complete, jobs, requests, written))
+        return list(map(self._complete, jobs, by_row, written))
 
     def capacity(self, jobs: list[Job]) -> int:
         """How many of these jobs a compiled program can take. Sees to one that could take more."""

@@ -66,6 +66,5 @@ class Likelihood:
             max_shapes=_MAX_SHAPES,
             devices=devices.topology(),
         )
-        return in_order(backend.finished_on_cpu(self._losses(weights, x)) for x in plan).astype(
-            np.float64
-        )
+        results = [backend.finished_on_cpu(self._losses(weights, batch)) for batch in plan]
+        return in_order(results).astype(np.float64)
