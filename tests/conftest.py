@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -21,14 +22,25 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-# The models here are so small that compiling is most of the time.
-jax.config.update("jax_disable_most_optimizations", True)
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+
+
+def pytest_configure(config):
+    """Makes compiling cheap, since the models here are so small that it is most of the time."""
+    options = {
+        "jax_disable_most_optimizations": True,
+        "jax_compilation_cache_dir": str(config.cache.mkdir("compiled")),
+        "jax_compilation_cache_max_size": 2**30,  # with a limit, JAX locks it for each process
+        "jax_persistent_cache_min_compile_time_secs": 0.2,
+    }
+    for name, value in options.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+    gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Prepared data and compiled programs stay out of the user's cache."""
+    """Prepared data stays out of the user's cache."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -60,13 +60,14 @@ class TrainStep:
     """
 
     def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
-        self._model, self._seed, self._optimizer = model, settings.seed, optimizer_of(settings)
+        self._model, self._optimizer = model, optimizer_of(settings)
+        self._seed = np.int64(settings.seed)  # an argument, so that all seeds share the programs
         self._average, self._frozen = settings.average, settings.frozen_parts
         self.weights = partial(backend.cast_kernels, dtype=dtype)
         on_each_device = devices.PARALLEL[settings.parallel]
         self.zeros = on_each_device(self._zeros, (WHOLE,), SPLIT)
         self.accumulate = on_each_device(
-            self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE, WHOLE), SPLIT, donate_argnums=0
+            self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE), SPLIT, donate_argnums=0
         )
         self.update = on_each_device(
             self._apply_gradient, (WHOLE, SPLIT, WHOLE, WHOLE), WHOLE, donate_argnums=0
@@ -75,10 +76,12 @@ class TrainStep:
     def initial_state(self, example: Batch, unigram: np.ndarray | None = None) -> TrainState:
         """The state of a model that starts from nothing."""
 
-        def initialize(example: Batch, unigram: Float[Array, " vocab"] | None) -> TrainState:
-            return self._fresh(self._model.initial_params(cheap_key(self._seed), example, unigram))
+        def initialize(
+            seed: Int[Array, ""], example: Batch, unigram: Float[Array, " vocab"] | None
+        ) -> TrainState:
+            return self._fresh(self._model.initial_params(cheap_key(seed), example, unigram))
 
-        return jax.jit(initialize, out_shardings=devices.replicated())(example, unigram)
+        return jax.jit(initialize, out_shardings=devices.replicated())(self._seed, example, unigram)
 
     def state_from(self, params: PyTree) -> TrainState:
         """The state of a model that starts from these parameters."""
@@ -96,8 +99,8 @@ class TrainStep:
         weights = self.weights(backend.finished_on_cpu(params))
         sums = self.zeros(params)
         for number, batch in enumerate(batches):
-            sums = backend.finished_on_cpu(sums)
-            sums = self.accumulate(sums, weights, batch, np.int32(step), np.int32(number))
+            place = np.array([self._seed, step, number])
+            sums = self.accumulate(backend.finished_on_cpu(sums), weights, batch, place)
         return sums
 
     def __call__(
@@ -116,14 +119,11 @@ class TrainStep:
         return Sums(gradient, jnp.zeros(1), jnp.zeros(1))
 
     def _add_micro_batch(
-        self,
-        sums: Sums,
-        weights: PyTree,
-        batch: Batch,
-        step: Int[Array, ""],
-        number: Int[Array, ""],
+        self, sums: Sums, weights: PyTree, batch: Batch, place: Int[Array, " 3"]
     ) -> Sums:
-        key = cheap_key(self._seed)
+        """Adds a micro-batch, whose `place` is the seed, the step and its number in the step."""
+        seed, step, number = place
+        key = cheap_key(seed)
         for index in (step, number, jax.lax.axis_index(DEVICES)):
             key = jax.random.fold_in(key, index)
 

@@ -5,12 +5,15 @@ import itertools
 import logging
 import threading
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import dialogue_jax
 from dialogue_jax.decoding.writer import Writer
 from dialogue_jax.serving.engine import Engine, Job
-from dialogue_jax.settings import DecodeSettings
+from dialogue_jax.settings import DecodeSettings, TrainSettings
+from dialogue_jax.training.step import TrainStep
 from input_pipeline.reading.conversation import Conversation
 from tests import support
 
@@ -36,6 +39,17 @@ def test_training_compiles_once_for_each_shape(own_file, tmp_path, compiled):
         dialogue_jax.train(dialogue_jax.get_config("seq:custom,tiny", changes), tmp_path)
     assert names.count("jit(_add_micro_batch)") == 2
     assert len(names) <= 12
+
+
+def test_seeds_differ_in_their_weights_and_dropout_but_not_in_their_programs():
+    model = support.small_model("seq")
+    batch = support.one_batch(model, support.random_examples())
+    steps = [TrainStep(model, TrainSettings(seed=seed), jnp.float32) for seed in (1, 2)]
+    params, others = (step.initial_state(batch).params for step in steps)
+    assert (params["embed"]["embedding"] != others["embed"]["embedding"]).all()
+    assert len({step.sums(params, [batch], 0).loss.item() for step in steps}) == 2
+    arguments = steps[0].zeros(params), params, batch, np.zeros(3, int)
+    assert len({step.accumulate.lower(*arguments).as_text() for step in steps}) == 1
 
 
 @pytest.mark.parametrize("name", ["bctce", "hat"])

@@ -13,6 +13,7 @@ from dialogue_jax.run.folder import RunFolder
 from tests import runs
 
 KILLS = int(os.environ.get("KILLS", 4))
+CONFIG = "transformer:custom,tiny"
 # As users have it. The other tests switch XLA's optimisations off.
 OPTIMISED = {"environment": {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}}
 
@@ -23,7 +24,7 @@ def training(own_file):
     changes |= {"train.steps": 10 * KILLS, "train.log_every": 2, "train.patience": 1}
     changes |= {"train.checkpoint_every": 3, "train.validate_every": 10}
     return lambda folder, more=(): runs.training(
-        folder / "run", changes | {"data.dir": folder / "data"} | dict(more)
+        folder / "run", changes | {"data.dir": folder / "data"} | dict(more), CONFIG
     )
 
 

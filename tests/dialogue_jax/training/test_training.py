@@ -27,8 +27,10 @@ from input_pipeline.reading.conversation import Conversation
 from tests import support
 from tests.runs import assert_same_run, files_of, log_of
 
+CONFIG = "transformer:custom,tiny"  # few arrays, so it is quick to compile and to save
 SETTINGS = {
     "train.batch_size": 16,
+    "train.max_shapes": 1,
     "train.steps": 20,
     "train.log_every": 1,
     "train.checkpoint_every": 7,
@@ -43,7 +45,7 @@ SETTINGS = {
 def train(own_file):
     def train(workdir, changes=()):
         changes = SETTINGS | {"data.source": own_file} | dict(changes)
-        return dialogue_jax.train(dialogue_jax.get_config("bctce:custom,tiny", changes), workdir)
+        return dialogue_jax.train(dialogue_jax.get_config(CONFIG, changes), workdir)
 
     return train
 
@@ -258,9 +260,7 @@ def test_a_run_starts_from_anothers_weights_and_tokenizer(train, whole, copy, tm
 def test_a_model_that_knows_only_lower_case_is_tuned_on_lower_case(copy, own_file, tmp_path):
     config = copy / "config.json"
     config.write_text(config.read_text().replace('"corpus": "custom"', '"corpus": "cmu_dog"'))
-    tuning = dialogue_jax.get_config(
-        "bctce:custom,tiny", {"init_from": copy, "data.source": own_file}
-    )
+    tuning = dialogue_jax.get_config(CONFIG, {"init_from": copy, "data.source": own_file})
     prepared = prepare_run(settings_of(tuning), RunFolder(tmp_path / "tuned"))
     for examples in (
         prepared.train,
