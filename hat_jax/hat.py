@@ -13,6 +13,7 @@ from dialogue_jax.families.recurrent import Step, Vector, Weights
 from dialogue_jax.layers.additive import AdditiveAttention, Attended, ChunkedTurn
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.copying import Copyable, Copying
+from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import final_states
@@ -100,8 +101,8 @@ class HAT(HRAN):
     def _topic_head(self, topic: Topic, step: Step, text: Text) -> Pointer:
         """(18-20) The pointer that adds to the probability of the topic's words."""
         hidden = jnp.tanh(self.topic_hidden(step.output, step.word, *step.context[:-1]))
-        logits = pack(jnp.einsum("rtw,rkw->rtk", pad(hidden, text), topic.outputs), text)
-        return Pointer(logits.astype(jnp.float32), topic.words[text.rows])
+        logits = pack(dot_products(topic.outputs, pad(hidden, text)), text)
+        return Pointer(logits, topic.words[text.rows])
 
     def _topic(self, words: Int[Array, "rows topic_words"]) -> Topic:
         source = self.topic_attention.source(self.embed(words), jnp.ones(words.shape, bool))

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
+from dialogue_jax.layers.lookup import weighted_sums
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import in_chunks, pack, pad
 from input_pipeline.batching.batch import CHUNK, Packed, Text, Turns
@@ -27,7 +28,7 @@ class Attended(NamedTuple):
     ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
         """The values averaged by the softmax of the scores, and those weights."""
         weights = nn.softmax(jnp.where(self.mask[:, None], scores, MASKED))
-        return reusing(_summary, self.values, weights), weights
+        return reusing(weighted_sums, self.values, weights), weights
 
 
 class ChunkedTurn(NamedTuple):
@@ -114,13 +115,7 @@ def _scores(
     score: Float[Array, " width"],
 ) -> Float[Array, "*rows queries length"]:
     hidden = jnp.tanh(keys[..., None, :, :] + queries[..., None, :].astype(jnp.float32))
-    return hidden @ score
-
-
-def _summary(
-    values: Float[Array, "rows length features"], weights: Float[Array, "rows queries length"]
-) -> Float[Array, "rows queries features"]:
-    return jnp.einsum("rql,rlf->rqf", weights.astype(values.dtype), values)
+    return (hidden * score).sum(-1)  # as a product with a vector, it would get a slow loop on a CPU
 
 
 @jax.custom_jvp
@@ -137,4 +132,4 @@ def _chunk_summary(
 
 @_chunk_summary.defjvp
 def _as_a_product(inputs: tuple, tangents: tuple) -> tuple[Array, Array]:
-    return _chunk_summary(*inputs), jax.jvp(_summary, inputs, tangents)[1].astype(jnp.float32)
+    return _chunk_summary(*inputs), jax.jvp(weighted_sums, inputs, tangents)[1].astype(jnp.float32)

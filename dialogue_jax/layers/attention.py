@@ -8,7 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
 from dialogue_jax.layers.basic import Dense
-from dialogue_jax.layers.dot_product import Bias, attend, attend_to_self, scores
+from dialogue_jax.layers.dot_product import Bias, attend, scores
 from dialogue_jax.layers.packing import pack, pad
 from input_pipeline.batching.batch import Text
 
@@ -72,11 +72,7 @@ class MultiHeadAttention(nn.Module):
         bias: Bias = None,
     ) -> Float[Array, "tokens width"]:
         """Attends from a text to a source or, if there is none, to itself."""
-        queries = self._queries(x, text)
-        if source:
-            heads = attend(queries, *source, bias)
-        else:
-            heads = attend_to_self(queries, *self.source(x, text), bias)
+        heads = attend(self._queries(x, text), *(source or self.source(x, text)), bias)
         return self.out(pack(heads.swapaxes(1, 2), text).reshape(len(x), -1))
 
     def log_weights(

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from dialogue_jax.layers.loops import reusing
-from dialogue_jax.layers.products import has_transposed_kernel, times_transposed
+from dialogue_jax.layers.products import times_kernel
 
 
 class Dense(nn.Module):
@@ -21,11 +20,7 @@ class Dense(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape)
         x = jnp.concatenate([x.astype(kernel.dtype) for x in inputs], axis=-1)
         # As one matrix: with more axes, XLA's CPU backend transposes the gradient in memory.
-        rows = x.reshape(-1, len(kernel))
-        if has_transposed_kernel(self):
-            y = times_transposed(rows, kernel.T)
-        else:
-            y = reusing(lambda kernel, x: x @ kernel, kernel, rows)
+        y = times_kernel(self, x.reshape(-1, len(kernel)), kernel)
         y = y.reshape(*x.shape[:-1], self.features)
         if not self.use_bias:
             return y

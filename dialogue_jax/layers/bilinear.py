@@ -1,11 +1,11 @@
 """Bilinear attention (Luong et al. 2015): softmax(query · W value), scaled by the width's root."""
 
-import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
 from dialogue_jax.layers.additive import Attended
 from dialogue_jax.layers.basic import Dense
+from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import pad
 from input_pipeline.batching.batch import Text
@@ -27,10 +27,4 @@ class BilinearAttention(nn.Module):
         self, source: Attended, queries: Float[Array, "rows queries width"]
     ) -> tuple[Float[Array, "rows queries features"], Float[Array, "rows queries length"]]:
         """The summary of a source for each query, and its weights. An empty one gives zeros."""
-        return source.weigh(reusing(_products, source.keys, queries * self.width**-0.5))
-
-
-def _products(
-    keys: Float[Array, "rows length width"], queries: Float[Array, "rows queries width"]
-) -> Float[Array, "rows queries length"]:
-    return jnp.einsum("rqw,rlw->rql", queries.astype(keys.dtype), keys).astype(jnp.float32)
+        return source.weigh(reusing(dot_products, source.keys, queries * self.width**-0.5))

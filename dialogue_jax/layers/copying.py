@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
+from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer
 from input_pipeline.batching.batch import Text, Turns
@@ -36,6 +37,6 @@ class Copying(nn.Module):
 
     def __call__(self, source: Copyable, reply: Text, *query: Float[Array, "tokens _"]) -> Pointer:
         queries = pad(self.query(*query) * self.width**-0.5, reply)
-        scores = jnp.einsum("rtw,rlw->rtl", queries, source.keys).astype(jnp.float32)
+        scores = dot_products(source.keys, queries)
         logits = jnp.where(source.mask[:, None], scores, MASKED)
         return Pointer(pack(logits, reply), source.ids[reply.rows])

@@ -30,23 +30,30 @@ class _Use(NamedTuple):
     function: Function
     constant: PyTree
     x: jax.ShapeDtypeStruct
+    arrange: Callable[[PyTree], PyTree]
 
 
-# Gives a use its slot, and its constant cut off from the gradient. That cut is made outside the
-# loops: made inside, the constant would be saved again at every step.
+# Gives a use its slot, and its constant arranged and cut off from the gradient. That is done
+# outside the loops: done inside, the constant would be saved again at every step.
 Provider = Callable[[_Use], tuple[PyTree, Slot]]
 _step: ContextVar[tuple[Provider | None, object]] = ContextVar("step", default=(None, None))
 
 
-def reusing(function: Function, constant: PyTree, x: Array) -> Array:
+def reusing(
+    function: Function,
+    constant: PyTree,
+    x: Array,
+    arrange: Callable[[PyTree], PyTree] = lambda constant: constant,
+) -> Array:
     """Computes `function(constant, x)`, and leaves the constant's gradient until after the loops.
 
-    `constant` must be made outside the loops, or be part of their xs.
+    `constant` must be made outside the loops, or be part of their xs. Within them, `function` is
+    given `arrange(constant)`, which is worked out only once.
     """
     provide = _enclosing_loop()
     if provide is None:
         return function(constant, x)
-    use = _Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype))
+    use = _Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype), arrange)
     return _report(function, *provide(use), x)
 
 
@@ -107,9 +114,9 @@ def _trace_uses(
             axes = jax.tree.map(lambda sliced: 0 if sliced else None, is_xs)
             constant = jax.tree.map(lambda part: whole.get(id(part), part), use.constant)
             stacked = jax.ShapeDtypeStruct((length, *use.x.shape), use.x.dtype)
-            uses.append(_Use(jax.vmap(use.function, (axes, 0)), constant, stacked))
+            uses.append(_Use(jax.vmap(use.function, (axes, 0)), constant, stacked, use.arrange))
             stepped.append((is_xs, True))
-            return use.constant, _zeros(*use)
+            return use.arrange(use.constant), _zeros(use.function, use.constant, use.x)
 
         with _inside_loop(note):
             return step(carry, x)[1]
@@ -168,7 +175,7 @@ def _collect(zero: Float[Array, ""], use: _Use) -> tuple[PyTree, Slot]:
         return pull_back(gradient)[0], None
 
     slot.defvjp(lambda constant, zero: (slot(constant, zero), constant), backward)
-    return jax.lax.stop_gradient(use.constant), slot(use.constant, zero)
+    return use.arrange(jax.lax.stop_gradient(use.constant)), slot(use.constant, zero)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -1,12 +1,13 @@
-"""Products of a few rows with a large matrix, which are most of a decoding step on a CPU.
+"""Products of a few rows with a large matrix, which are most of any loop's work on a CPU.
 
 XLA's CPU backend copies the right-hand matrix of each product into a layout of its own. With few
-rows, that copy takes longer than the arithmetic. So for replying, each kernel is stored transposed
-and made the left-hand matrix, which is read in place.
+rows, that copy takes longer than the arithmetic. So the kernel is made the left-hand matrix, which
+is read in place, and for that it must have been transposed beforehand: once before each loop in
+training, and once for all in replying.
 """
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,10 @@ from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float, PyTree
 
-_FEW_ROWS = 32
+from dialogue_jax.layers.loops import reusing
+
+_FEW_ROWS = 64
+_VECTOR = 16  # rows that a CPU multiplies at once
 
 
 class Transposed(struct.PyTreeNode, nn.meta.AxisMetadata):
@@ -45,6 +49,22 @@ def with_transposed_kernels(weights: PyTree) -> PyTree:
     return jax.jit(partial(jax.tree.map_with_path, stored))(weights) if is_cpu else weights
 
 
+def times_kernel(
+    layer: nn.Module, x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
+) -> Float[Array, "rows outputs"]:
+    """The product `x @ kernel`, where `kernel` is the layer's parameter of that name."""
+    if has_transposed_kernel(layer):
+        return times_transposed(x, kernel.T)
+    if len(x) <= _FEW_ROWS and is_float32_on_cpu(kernel):
+        return reusing(_product, kernel, x, _BothWays.of)
+    return reusing(_product, kernel, x)
+
+
+def is_float32_on_cpu(x: Array) -> bool:
+    """Whether products with `x` go to the kernels whose weaknesses are worked round here."""
+    return x.dtype == jnp.float32 and jax.default_backend() == "cpu"
+
+
 def has_transposed_kernel(layer: nn.Module) -> bool:
     return isinstance(layer.get_variable("params", "kernel"), Transposed)
 
@@ -54,8 +74,34 @@ def times_transposed(
 ) -> Float[Array, "rows outputs"]:
     """The product `x @ matrix.T`."""
     rows = len(x)
-    if rows > _FEW_ROWS or jax.default_backend() != "cpu":
+    if rows > _FEW_ROWS or not is_float32_on_cpu(matrix):
         return jnp.einsum("ri,oi->ro", x, matrix)
     # One row alone would get a slow loop, and without the barrier XLA would swap the two back.
-    x = jnp.pad(x, ((0, int(rows == 1)), (0, 0)))
+    x = jnp.pad(x, ((0, -rows % _VECTOR if rows > _VECTOR else int(rows == 1)), (0, 0)))
     return jax.lax.optimization_barrier(jnp.einsum("oi,ri->or", matrix, x)).T[:rows]
+
+
+class _BothWays(NamedTuple):
+    """A kernel for the forward pass of a loop, and for the backward pass."""
+
+    transposed: Float[Array, "outputs inputs"]
+    kernel: Float[Array, "inputs outputs"]
+
+    @classmethod
+    def of(cls, kernel: Array) -> Self:
+        return cls(jax.lax.optimization_barrier(kernel.T), kernel)
+
+
+def _product(kernel: Array | _BothWays, x: Array) -> Array:
+    return _from_the_left(kernel, x) if isinstance(kernel, _BothWays) else x @ kernel
+
+
+@jax.custom_vjp
+def _from_the_left(kernels: _BothWays, x: Array) -> Array:
+    return times_transposed(x, kernels.transposed)
+
+
+_from_the_left.defvjp(
+    lambda kernels, x: (_from_the_left(kernels, x), kernels.kernel),
+    lambda kernel, gradient: (None, times_transposed(gradient, kernel)),
+)

@@ -9,7 +9,7 @@ import pytest
 from flax import linen as nn
 
 from dialogue_jax.families import recurrent as family
-from dialogue_jax.layers import dot_product, packing, recurrent
+from dialogue_jax.layers import dot_product, lookup, packing, recurrent
 from dialogue_jax.layers.additive import AdditiveAttention
 from dialogue_jax.layers.attention import MultiHeadAttention
 from dialogue_jax.layers.basic import Dense, Dropout
@@ -103,7 +103,8 @@ def test_the_lstm_is_that_of_flax():
     assert_close(cell.apply({"params": ours}, state, x), np.hstack([h, c]))
 
 
-def test_attention_by_rows_equals_plain_attention():
+def test_attention_by_rows_equals_plain_attention(monkeypatch):
+    monkeypatch.setattr(dot_product, "_LARGE", 130 * 140)
     inputs = normal(3, 2, 130, 8), normal(3, 2, 140, 8), normal(3, 2, 140, 8)[::-1]
     mask = np.arange(140) < np.array([1, 77, 140])[:, None, None]
 
@@ -113,20 +114,14 @@ def test_attention_by_rows_equals_plain_attention():
     assert_close(results(dot_product.attend), results(dot_product.plain_attend))
 
 
-def test_attention_that_skips_padding_equals_plain_attention():
-    inputs = tuple(normal(3, 7, 2, 140, 8))
-    mask = np.arange(140) < np.array([0, 1, 77, 78, 105, 106, 140])[:, None, None]
-
-    def results(attend):
-        def real(x):
-            return attend(*x, mask) * mask[..., None]
-
-        return real(inputs), jax.grad(lambda x: jnp.sin(real(x)).sum())(inputs)
-
-    assert_close(results(dot_product.attend_to_self), results(dot_product.plain_attend))
+@pytest.mark.parametrize("queries", [1, 2])
+def test_a_lone_query_gets_the_products_that_several_do(queries):
+    keys, weights, asked = normal(3, 2, 7, 4), normal(3, 2, queries, 7), normal(3, 2, queries, 4)
+    assert_close(lookup.dot_products(keys, asked), asked @ keys.mT)
+    assert_close(lookup.weighted_sums(keys, weights), weights @ keys)
 
 
-def test_closing_up_moves_only_the_padding():
+def test_left_aligning_moves_only_the_padding():
     batch = support.one_batch(support.small_model("bctce"), support.random_examples(4))
     joined = packing.join(*jax.device_put((batch.dialogue, batch.document)))
     closed = packing.left_aligned(joined)
@@ -174,7 +169,7 @@ def test_cheap_keys_differ_and_give_normal_numbers():
     assert [sample.mean(), sample.var(), (sample**4).mean()] == pytest.approx([0, 1, 3], abs=0.05)
 
 
-@pytest.mark.parametrize("rows", [1, 8, 40])
+@pytest.mark.parametrize("rows", [1, 8, 40, 70])
 def test_a_transposed_kernel_gives_the_same_product_in_our_layers_and_in_flaxs(rows):
     x = np.random.default_rng(0).normal(size=(rows, 5)).astype("f4")
     for layer in (Dense(3), nn.Dense(3)):
