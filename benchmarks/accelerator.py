@@ -7,7 +7,8 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from benchmarks.compare import HEADER, Contest, figures, options
+from benchmarks.compare import Contest, options
+from benchmarks.table import HEADER, costs, rates
 from dialogue_jax.evaluation.tables import format_table
 
 WORK = {"bctce": ("train", "decode"), "hat": ("train", "decode"), "t5": ("train",)}
@@ -31,7 +32,7 @@ def main() -> None:
         facts = {side: side.facts for pair in pairs.values() for side in pair}
         for (contest, work), (ours, theirs) in pairs.items():
             rounds = [(ours.time(), theirs.time()) for _ in range(args.rounds)]
-            measured = figures(rounds, facts[ours], contest.sizes["matrix_rate"])
+            measured = rates(rounds) + costs(rounds, facts[ours], contest.sizes["matrix_rate"])
             rows.append([f"{contest.name} {work} / PyTorch {args.variants[0]}", *measured])
     print(contests[0].sizes["machine"], format_table(rows), sep="\n")
 

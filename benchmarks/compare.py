@@ -1,4 +1,4 @@
-"""Runs dialogue-jax and the PyTorch baseline in turn, and prints their rates side by side."""
+"""Runs dialogue-jax and its peers in turn, and prints their rates side by side."""
 
 import argparse
 import contextlib
@@ -11,9 +11,9 @@ import tempfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
+from benchmarks.table import HEADER, costs, rates
 from dialogue_jax.evaluation.tables import format_table
 from dialogue_jax.papers import find_paper
 
@@ -57,19 +57,8 @@ ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1", "MALLOC_
 ENVIRONMENT |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 TORCH_BASELINE = Path(__file__).with_name("torch_baseline.py")
 TRANSFORMERS_BASELINE = Path(__file__).with_name("transformers_baseline.py")
-HEADER = [
-    "",
-    "examples/s",
-    "baseline",
-    "ratio",
-    "peak GB",
-    "warm-up s",
-    "of matrix rate",
-    "padding",
-    "input wait",
-]
+QUICK = {"length": 1 / 6, "work": ["train", "decode", "reply"]}
 _SINGLE_REPLIES = 32
-_PEAK_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 class Side:
@@ -86,8 +75,7 @@ class Side:
     def time(self) -> dict:
         _ = self.facts
         print(file=self._process.stdin, flush=True)
-        result = self._read()
-        return result | {"rate": result["examples"] / result["seconds"]}
+        return self._read()
 
     def _read(self) -> dict:
         return json.loads(self._process.stdout.readline() or sys.exit("that command failed"))
@@ -148,15 +136,10 @@ class Contest:
 
 def compare(contest: Contest, work: str, args: argparse.Namespace) -> Iterator[list[str]]:
     """Each chosen model against the contest's peer; a beam against our own greedy decoding."""
-
-    def rate_of(variant: str) -> float:
-        with contest.theirs(variant, work) as side:
-            return side.time()["rate"]
-
-    variants = [name for name in args.variants if "compiled" not in name or contest.name == "bctce"]
-    best = variants[0] if len(variants) == 1 or work == "beam" else max(variants, key=rate_of)
-    with contextlib.nullcontext() if work == "beam" else contest.theirs(best, work) as pytorch:
-        for model in filter(args.models.__contains__, models_of(contest.name)):
+    variant = None if work == "beam" else fastest_variant(contest, work, args)
+    models = [contest.name] if args.quick and work != "train" else models_of(contest.name)
+    with contest.theirs(variant, work) if variant else contextlib.nullcontext() as pytorch:
+        for model in filter(args.models.__contains__, models):
             with (
                 contextlib.nullcontext(pytorch)
                 if pytorch
@@ -166,26 +149,21 @@ def compare(contest: Contest, work: str, args: argparse.Namespace) -> Iterator[l
                 facts, _ = side.facts, baseline.facts  # neither is timed while the other warms up
                 # Speed drifts, so the sides alternate.
                 rounds = [(side.time(), baseline.time()) for _ in range(args.rounds)]
-            name = f"{model} {work} / {f'PyTorch {best}' if pytorch else 'greedy'}"
-            yield [name, *figures(rounds, facts, contest.sizes["matrix_rate"])]
+            name = f"{model} {work} / {f'PyTorch {variant}' if pytorch else 'greedy'}"
+            yield [name, *rates(rounds), *costs(rounds, facts, contest.sizes["matrix_rate"])]
 
 
-def figures(rounds: list[tuple[dict, dict]], facts: dict, matrix_rate: float) -> list[str]:
-    ours, theirs = zip(*rounds, strict=True)
-    ratios = [new["rate"] / old["rate"] for new, old in rounds]
-    seconds = median(x["seconds"] for x in ours)
-    waits = [x["waited"] / x["seconds"] for x in ours if "waited" in x]
-    return [
-        *(f"{median(x['rate'] for x in side):.1f}" for side in (ours, theirs)),
-        f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-        " / ".join(f"{side[-1]['peak'] * _PEAK_BYTES / 1e9:.1f}" for side in (ours, theirs)),
-        f"{facts['warm_up']:.0f}",
-        f"{facts['flops'] / seconds / matrix_rate:.0%} of {matrix_rate / 1e9:.0f} G"
-        if "flops" in facts
-        else "",
-        f"{facts['padding']:.0%}" if "padding" in facts else "",
-        f"{median(waits):.1%}" if waits else "",
-    ]
+def fastest_variant(contest: Contest, work: str, args: argparse.Namespace) -> str:
+    """The best way to run the peer, of those asked for or else of those that suit the machine."""
+
+    def seconds(variant: str) -> float:
+        with contest.theirs(variant, work) as side:
+            return side.time()["seconds"]
+
+    dtype = contest.sizes["dtype"]
+    suited = [dtype] if args.quick else [x for x in VARIANTS if x.startswith((dtype, "float32"))]
+    variants = [x for x in args.variants or suited if contest.name == "bctce" or "," not in x]
+    return min(variants, key=seconds) if len(variants) > 1 else variants[0]
 
 
 def models_of(contest: str) -> list[str]:
@@ -197,9 +175,9 @@ def models_of(contest: str) -> list[str]:
 def options(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     option, models = parser.add_argument, [model for name in SAMPLES for model in models_of(name)]
-    option("--models", nargs="+", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
+    option("--models", nargs="*", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
     option("--work", nargs="+", choices=WORK, default=list(WORK))
-    option("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    option("--variants", nargs="+", choices=VARIANTS, help="of PyTorch, to choose among")
     option("--rounds", type=int, default=3)
     option("--length", type=float, default=1, help="scales the batches in a round")
     option("--small", action="store_true", help="in place of the papers' sizes")
@@ -219,15 +197,26 @@ def options(description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def measured_rows(args: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
+    for name in (name for name in SAMPLES if set(models_of(name)) & set(args.models)):
+        contest = Contest(name, args, folder)
+        for work in (work for work in args.work if work == "train" or name != "t5"):
+            yield from compare(contest, work, args)
+    if args.run:
+        from benchmarks.replies import beside_ctranslate2  # nothing else needs that library
+
+        yield from beside_ctranslate2(args.run, args.length, args.rounds, folder)
+
+
 def main() -> None:
-    args, rows = options(__doc__).parse_args(), [HEADER]
+    parser, rows = options(__doc__), [HEADER]
+    parser.add_argument("--run", help="a pretrained `transformer`, to time beside CTranslate2")
+    parser.add_argument("--quick", action="store_true", help="few batches, and no other variants")
+    parser.set_defaults(**QUICK if parser.parse_args().quick else {})
     with tempfile.TemporaryDirectory() as folder:
-        for name in (name for name in SAMPLES if set(models_of(name)) & set(args.models)):
-            contest = Contest(name, args, Path(folder))
-            for work in (work for work in args.work if work == "train" or name != "t5"):
-                for row in compare(contest, work, args):
-                    print(*row, sep=" | ", file=sys.stderr)
-                    rows.append(row)
+        for row in measured_rows(parser.parse_args(), Path(folder)):
+            print(*row, sep=" | ", file=sys.stderr)
+            rows.append(row + [""] * (len(HEADER) - len(row)))
     print(format_table(rows))
 
 

@@ -151,10 +151,9 @@ def main() -> None:
         else:
             workloads.write_conversations(examples, args.workload)
         limits = {"vocab": model.vocab_size, "max-document-tokens": settings.data.document_tokens}
-        machine = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
-        print(
-            json.dumps(section | limits | {"matrix_rate": matrix_rate(dtype), "machine": machine})
-        )
+        machine = {"matrix_rate": matrix_rate(dtype), "dtype": dtype.name}
+        machine["machine"] = f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
+        print(json.dumps(section | limits | machine))
         return
 
     step, started = TrainStep(model, settings.train, dtype), time.perf_counter()
