@@ -113,6 +113,7 @@ def leader_first[T](work: Callable[[], T]) -> T:
 
 
 def require_agreement(what: str, value: Any) -> None:
+    """Raises an error on every host unless all of them give the same value."""
     first, *others = exchange(value)
     require(all(x == first for x in others), f"the processes do not have the same {what}")
 

@@ -37,7 +37,7 @@ class Sampling(NamedTuple):
 def sample(
     log_probs: Float[Array, "rows samples vocab"],
     examples: Int[Array, " rows"],
-    numbers: Int[Array, "rows samples"],
+    sample_numbers: Int[Array, "rows samples"],
     position: Int[Array, ""],
     settings: DecodeSettings,
     sampling: Sampling,
@@ -56,7 +56,7 @@ def sample(
         return _draw(key, logits)
 
     seeds = jnp.broadcast_to(sampling.seed, examples.shape)
-    return jax.vmap(jax.vmap(draw, (None, None, 0, 0)))(seeds, examples, numbers, logits)
+    return jax.vmap(jax.vmap(draw, (None, None, 0, 0)))(seeds, examples, sample_numbers, logits)
 
 
 def _draw(key: PRNGKeyArray, logits: Float[Array, " vocab"]) -> Int[Array, ""]:

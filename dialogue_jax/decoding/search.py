@@ -94,16 +94,17 @@ class Search:
         state: SearchState,
         until: Int[Array, ""] | int,
         goes_on: Callable[[Bool[Array, "rows hypotheses"]], Bool[Array, ""]],
-        numbers: Int[Array, "rows hypotheses"] | None = None,
+        sample_numbers: Int[Array, "rows hypotheses"] | None = None,
     ) -> SearchState:
         """Adds tokens for as long as `goes_on` says, given which hypotheses are unfinished.
 
-        `numbers` tells which samples of its row these are, if they are not all of them.
+        `sample_numbers` tells which samples of its row these are, if they are not all of them.
         """
-        numbers = jnp.indices(state.hypotheses.finished.shape)[1] if numbers is None else numbers
+        if sample_numbers is None:
+            sample_numbers = jnp.indices(state.hypotheses.finished.shape)[1]
         return jax.lax.while_loop(
             lambda x: (x.position < until) & goes_on(~x.hypotheses.finished),
-            partial(self._add_token, numbers),
+            partial(self._add_token, sample_numbers),
             state,
         )
 
@@ -123,7 +124,9 @@ class Search:
             log_probs = jax.vmap(jax.vmap(block))(log_probs, tokens)
         return log_probs
 
-    def _add_token(self, numbers: Int[Array, "rows hypotheses"], state: SearchState) -> SearchState:
+    def _add_token(
+        self, sample_numbers: Int[Array, "rows hypotheses"], state: SearchState
+    ) -> SearchState:
         settings, (position, beam, model_state) = self.settings, state
         log_probs, model_state = self.step(model_state, state.previous, position)
         log_probs = self.allowed(log_probs, beam.tokens, position)
@@ -131,7 +134,9 @@ class Search:
         log_probs = jnp.where(beam.finished[..., None], only_padding, log_probs)
         totals = beam.log_prob[..., None] + log_probs
         if settings.temperature:
-            token = sample(log_probs, self.examples, numbers, position, settings, self.sampling)
+            token = sample(
+                log_probs, self.examples, sample_numbers, position, settings, self.sampling
+            )
             log_prob = jnp.take_along_axis(totals, token[..., None], -1)[..., 0]
         else:
             lengths = (beam.tokens != PAD).sum(-1) + ~beam.finished

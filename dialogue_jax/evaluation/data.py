@@ -98,6 +98,7 @@ def sample(split: Split, limit: int | None) -> Int[np.ndarray, " rows"]:
 
 
 def conversations_of(split: Split, turns: Int[np.ndarray, " turns"]) -> Int[np.ndarray, " turns"]:
+    """The number of the conversation that each turn is in."""
     return np.searchsorted(split.conversations.offsets, turns, side="right") - 1
 
 

@@ -63,6 +63,7 @@ def quote(references: Sequence[Reference]) -> list[str]:
 def unigram_losses(
     train: Examples, examples: Examples, vocab_size: int
 ) -> Float[np.ndarray, " examples"]:
+    """The loss of each reply under a model that knows only how frequent each piece is."""
     losses, lengths = -unigram(train, vocab_size)[reply_ids(examples)], reply_tokens(examples)
     return np.add.reduceat(losses, lengths.cumsum() - lengths)
 

@@ -138,6 +138,7 @@ class Scoreboard:
 
 
 def require_scorable(split: str, limit: int | None, vectors: str | Path | None = None) -> None:
+    """Refuses an unknown split, a limit under 1, or a missing file of word vectors."""
     require_known("split", split, SPLITS)
     require(limit is None or limit > 0, "the limit must be at least 1")
     require(not vectors or Path(vectors).is_file(), f"{vectors}: no such file")

@@ -23,6 +23,7 @@ _REPETITIONS = {"looping": "repeat a phrase", "duplicated": "are the same as ano
 
 
 def verdict(result: Mapping[str, Any]) -> list[str]:
+    """A few sentences on what an evaluation found, to stand above its tables."""
     paired = result["paired"]
     if paired["conversations"] < FEWEST_CONVERSATIONS:
         count = f"{paired['conversations']} of the {FEWEST_CONVERSATIONS} conversations"

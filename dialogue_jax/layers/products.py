@@ -66,6 +66,7 @@ def is_float32_on_cpu(x: Array) -> bool:
 
 
 def has_transposed_kernel(layer: nn.Module) -> bool:
+    """Whether the layer was given its kernel as `Transposed`."""
     return isinstance(layer.get_variable("params", "kernel"), Transposed)
 
 

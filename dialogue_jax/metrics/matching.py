@@ -25,6 +25,8 @@ class Matches(NamedTuple):
 
 
 def word_matches(texts: Texts, split: Callable[[str], Words], orders: int) -> Matches:
+    """Matches the word n-grams of each reply with those of its references."""
+
     def encode(flat: Iterable[str]) -> Ragged:
         number = defaultdict[str, int](itertools.count().__next__).__getitem__
         return Ragged.of((map(number, split(text)) for text in flat), "i")

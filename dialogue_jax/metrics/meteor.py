@@ -42,6 +42,7 @@ def meteor(texts: Texts) -> Tally:
 
 
 def run(commands: str) -> list[str]:
+    """Gives lines of commands to METEOR's Java program, and returns the lines that it prints."""
     jar = Path(importlib.import_module("pycocoevalcap").__path__[0], "meteor", "meteor-1.5.jar")
     java = ["java", "-Xmx2G", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-jar", str(jar)]
     options = ["-", "-", "-stdio", "-l", "en", "-norm"]

@@ -137,10 +137,12 @@ def score_each(
 
 
 def signature(parts: Mapping[str, object]) -> str:
+    """Joins the settings behind a score into one string, by which scores are told apart."""
     return "|".join(f"{name}:{value}" for name, value in parts.items())
 
 
 def parts_of(signature: str) -> dict[str, str]:
+    """The settings that a signature holds."""
     return dict(part.partition(":")[::2] for part in signature.split("|"))
 
 

@@ -45,6 +45,7 @@ class Table(NamedTuple):
 
 
 def tables_of(comparison: Comparison, columns: Sequence[str] | None = None) -> Iterator[Table]:
+    """A report's tables of scores, of paired differences, and of training."""
     scored = {metric for system in comparison.systems for metric in system.result["all"]}
     metrics = [metric for metric in columns or _usual_metrics(comparison) if metric in scored]
     for subset in comparison.subsets:

@@ -139,6 +139,7 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """A phrase that tells how each changed setting differs, or "" if none does."""
     return "; ".join(
         f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
         for key in sorted(old.keys() | new.keys())

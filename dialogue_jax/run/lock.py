@@ -19,6 +19,7 @@ RENEWAL_SECONDS = 10.0
 
 
 def locked(folder: paths.Location) -> contextlib.AbstractContextManager:
+    """Keeps other processes from training in a folder, and raises an error if one already is."""
     taken = f"another process is training in {folder}"
     if paths.is_remote(folder):
         return _leased(folder / ".lock", taken)

@@ -14,6 +14,7 @@ _IDEAL_WORDS = 8  # enough to name a subject, and short enough for a phone's but
 
 
 def card(responder: Responder, name: str, created: int) -> Json:
+    """The description of the model that the server lists under `/v1/models`."""
     library = responder.library
     return {
         "id": name,

@@ -10,6 +10,7 @@ _ADAM_RMS = 0.2  # the usual size of Adam's steps. Muon's are scaled to it, so o
 
 
 def optimizer_of(settings: TrainSettings) -> optax.GradientTransformation:
+    """The map from gradients to the direction of a step, before the learning rate."""
     clip = [optax.clip_by_global_norm(settings.clip_norm)] if settings.clip_norm else []
     direction = _muon() if settings.optimizer == "muon" else optax.scale_by_adam()
     decay = optax.add_decayed_weights

@@ -69,7 +69,7 @@ def prepare(
     elif settings.topics.source:
         preprocessor = corpus.preprocessor(topics, parent.preprocessor(settings).tokenizer)
     else:
-        preprocessor = corpus.adapted(parent.preprocessor(settings))
+        preprocessor = corpus.with_limits_and_ranker(parent.preprocessor(settings))
     model = registry.build_model(settings.model, len(preprocessor.tokenizer))
     return replace(settings, data=preprocessor.settings), corpus, preprocessor, model
 

@@ -97,7 +97,7 @@ class Trainer:
                 row = self._summary(reports) | (self._validate() if validating else {})
                 backend.release_freed_memory()
                 progress.seconds, reports = time.perf_counter() - started, []
-                log.write(self._totals() | row | {"learning_rate": rate})
+                log.write(self._counters() | row | {"learning_rate": rate})
             if saving:
                 log.publish()
                 self._save(row.get("valid_loss"))
@@ -117,7 +117,7 @@ class Trainer:
             self._checkpoints.wait()
             backend.release_freed_memory()
 
-    def _totals(self) -> dict[str, float]:
+    def _counters(self) -> dict[str, float]:
         return {
             "step": self.progress.step,
             "epoch": self.progress.step / self._plan.steps_per_epoch,

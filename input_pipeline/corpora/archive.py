@@ -13,6 +13,7 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, shutil.ReadError, zlib.error, E
 
 
 def archive_format(path: Path) -> str:
+    """The kind of archive that a file is: "zip", "tar", or "" if it is neither."""
     return "zip" if zipfile.is_zipfile(path) else "tar" if tarfile.is_tarfile(path) else ""
 
 
@@ -39,5 +40,6 @@ def unpack(sources: list[Path], folder: Path) -> Path:
 
 
 def find(folder: Path, pattern: str) -> list[Path]:
+    """The files at any depth whose names match a glob pattern."""
     # Archives made on a Mac shadow each file with a hidden one.
     return sorted(path for path in folder.rglob(pattern) if not path.name.startswith("."))

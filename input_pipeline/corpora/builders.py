@@ -139,6 +139,7 @@ def splits(corpus: str, source: Path | None, folder: Path) -> Splits:
 
 
 def conversations_digest(splits: Splits) -> str:
+    """A checksum of every split's turns and documents."""
     sha256 = hashlib.sha256()
     for name in sorted(splits):
         for conversation in splits[name]:

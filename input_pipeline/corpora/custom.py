@@ -27,6 +27,7 @@ _SPLIT_WORDS = {
 
 
 def files(source: Path | None, undivided: bool = False) -> dict[str, Path]:
+    """The file of each split, or the one file that is yet to be divided into splits."""
     if source is None:
         raise InputError("the custom corpus needs your conversations: --config.data.source=FILE")
     require(source.exists(), f"{source}: no such file or folder")

@@ -50,6 +50,7 @@ _SUBJECTLESS = _COURTEOUS.union(_FUNCTION_WORDS.split(), _ASKING_WORDS.split())
 
 
 def names_subject(word: str) -> bool:
+    """Whether a word could tell what a question is about."""
     return word not in _SUBJECTLESS
 
 
@@ -59,6 +60,7 @@ def without_pleasantries(words: list[str]) -> list[str]:
 
 
 def is_courteous(words: list[str]) -> bool:
+    """Whether any of the words is a courtesy, such as a greeting or thanks."""
     return not _COURTEOUS.isdisjoint(words)
 
 

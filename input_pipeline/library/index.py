@@ -26,10 +26,12 @@ def words_in(text: str) -> list[str]:
 
 
 def stems_of(words: list[str]) -> Terms:
+    """A hash of each word's stem."""
     return np.fromiter(map(_hashed_stem, words), np.uint32, len(words))
 
 
 def pairs_of(stems: Terms) -> Terms:
+    """A hash of each two stems that stand side by side."""
     return stems[:-1] * _MULTIPLIER + stems[1:]
 
 

@@ -23,6 +23,7 @@ _LATER_SENTENCE = 0.85  # what a sentence weighs beside the one before it
 
 
 def over_limit(examples: Examples) -> Int[np.ndarray, " long"]:
+    """The rows of the examples whose documents are too long to be read whole."""
     tokens = examples.tokens.lengths[examples.document] - 1
     return np.flatnonzero(tokens > examples.limits.document_tokens)
 

@@ -80,15 +80,15 @@ class PreparedCorpus:
         """A preprocessor learnt from the training split, with topics if they have settings."""
         tokenizer = tokenizer or self._tokenizer()
         learnt = self._topics(topics, tokenizer) if topics else None
-        return self.adapted(Preprocessor(self.settings, tokenizer, learnt))
+        return self.with_limits_and_ranker(Preprocessor(self.settings, tokenizer, learnt))
 
-    def adapted(self, preprocessor: Preprocessor) -> Preprocessor:
+    def with_limits_and_ranker(self, preprocessor: Preprocessor) -> Preprocessor:
         """The preprocessor, with the limits that this corpus needs, and a ranker for prompts."""
         train = self._without_passages("train", preprocessor)
         preprocessor = replace(
             preprocessor, settings=fitted_to(train.split, train.tokens, preprocessor.settings)
         )
-        if not train.is_prompt:
+        if not train.uses_prompt_form:
             return preprocessor
         file = self._ranking(train, preprocessor.tokenizer) / "ranker"
         if not file.exists():  # a preprocessor from an earlier run keeps the ranker that it has
@@ -103,14 +103,20 @@ class PreparedCorpus:
             logger.info("Choosing passages from the documents of the %s split", name)
             np.save(folder / "passages.npy", preprocessor.passages(examples))
 
-        is_ranked = examples.is_prompt and name == "train"
+        is_ranked = examples.uses_prompt_form and name == "train"
         if is_ranked and (self._ranking(examples, preprocessor.tokenizer) / "ranker").exists():
             chosen = self._ranking(examples, preprocessor.tokenizer)
-        elif examples.is_prompt or len(over_limit(examples)):
+        elif examples.uses_prompt_form or len(over_limit(examples)):
             limits, ranker = examples.limits, preprocessor.ranker and preprocessor.ranker.to_bytes()
             inputs = limits.document_tokens, limits.history_turns, limits.document_as_turn
             chosen = self.stage(
-                "passages", choose, name, preprocessor.key, *inputs, examples.is_prompt, ranker
+                "passages",
+                choose,
+                name,
+                preprocessor.key,
+                *inputs,
+                examples.uses_prompt_form,
+                ranker,
             )
         else:
             return examples

@@ -60,6 +60,6 @@ class Preprocessor:
 
     def passages(self, examples: Examples) -> Int[np.ndarray, "examples passages _"]:
         """What to read of each example's document."""
-        if examples.is_prompt:
+        if examples.uses_prompt_form:
             return ranked_passages(examples, self.tokenizer, self.ranker)
         return choose_passages(examples, self.tokenizer)

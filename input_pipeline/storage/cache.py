@@ -30,6 +30,7 @@ def cache_folder(chosen: str = "") -> Path:
 
 
 def digest(*parts: object) -> str:
+    """A short hash of some values, to name what is made from them."""
     return hashlib.sha256(repr((_SALT, parts)).encode()).hexdigest()[:20]
 
 

@@ -63,6 +63,7 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
 
 
 def join_lines(path: Path, lines: Lines) -> str:
+    """The lines as one text, which is refused if it is too long for one record."""
     text = io.StringIO()
     for _, line in lines:
         text.write(line)

@@ -16,6 +16,7 @@ def is_remote(name: str | os.PathLike) -> bool:
 
 
 def locate(name: str | os.PathLike) -> Location:
+    """The absolute path that a name stands for, on this machine or in a bucket."""
     if not is_remote(name):
         return local(name)
     import fsspec.config
@@ -28,6 +29,7 @@ def locate(name: str | os.PathLike) -> Location:
 
 
 def local(name: str | os.PathLike) -> Path:
+    """The absolute path on this machine that a name stands for. A URL is refused."""
     is_address = re.match(r"\w{2,}:/", str(name))  # pathlib leaves one slash of the two
     require(
         not is_address, f"{name}: expected a local path, or where a bucket will do, gs:// as text"
@@ -36,6 +38,7 @@ def local(name: str | os.PathLike) -> Path:
 
 
 def expanded(name: str | os.PathLike) -> Path:
+    """The path, with the home folder in place of a leading `~`."""
     return Path(os.path.expanduser(name))  # noqa: PTH111, since pathlib's fails on ~unknown
 
 

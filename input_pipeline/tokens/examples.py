@@ -105,7 +105,7 @@ class Examples:
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
     @property
-    def is_prompt(self) -> bool:
+    def uses_prompt_form(self) -> bool:
         return self.limits.form == "prompt"
 
     def spans(self, channel: str) -> Spans:
@@ -116,11 +116,13 @@ class Examples:
                     self._cues(self.cues * (self.history != NO_TURN)), self.words_of_turns()
                 )
             case "utterance":
-                if self.is_prompt:
+                if self.uses_prompt_form:
                     return self._joined(slice(1))
                 return self.words_of_turns(slice(1))
             case "document":
-                return self._marked_passages() if self.is_prompt else self.words_of_passages()
+                return (
+                    self._marked_passages() if self.uses_prompt_form else self.words_of_passages()
+                )
             case "documents":
                 return self._passages(self.documents_in_turn()[0])
             case "dialogue":
@@ -161,10 +163,10 @@ class Examples:
         limits, turn_cues = self.limits, TURN_CUES[self.limits.form or "plain"]
         cues = self._cues(np.array([[cue or Cue.NONE for cue in turn_cues]]))
         turn = limits.turn_tokens + int(cues.lengths.max())
-        marks = np.array([[Cue.FIRST, Cue.SECOND, Cue.THIRD]]) * self.is_prompt
+        marks = np.array([[Cue.FIRST, Cue.SECOND, Cue.THIRD]]) * self.uses_prompt_form
         match channel:
             case "turns" | "utterance":
-                return turn + self.is_prompt
+                return turn + self.uses_prompt_form
             case "dialogue" | "earlier":
                 return turns * (turn + 1)
             case "document" | "documents":
@@ -210,7 +212,7 @@ class Examples:
         """These turns as one sequence. EOS ends each of them or, in a prompt, only the newest."""
         turns = self.history[:, ages]
         has_end = turns != NO_TURN
-        if self.is_prompt:
+        if self.uses_prompt_form:
             has_end &= np.arange(self.history.shape[1])[ages] == 0
         ends = Spans(self.tokens.offsets[turns + 1, None] - 1, has_end[..., None])
         cues = self._cues(self.cues[:, ages] * (turns != NO_TURN))

@@ -12,6 +12,7 @@ from jaxtyping import Int, Shaped
 
 
 def open_array(path: Path) -> np.ndarray:
+    """Maps a saved array into memory, without reading it."""
     # A plain view, because slicing the memmap subclass is several times slower.
     return np.asarray(np.load(path, mmap_mode="r"))
 

@@ -23,6 +23,7 @@ _TOPIC_WORD_PRIOR = 0.01
 
 
 def words_of(text: str) -> list[str]:
+    """The words of a text as the topic model counts them, in lower case."""
     return [word for word in _WORD.findall(text.lower()) if len(word) <= _LONGEST_WORD]
 
 

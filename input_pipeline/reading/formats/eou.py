@@ -11,6 +11,7 @@ END_OF_TURN = "__eou__"
 
 
 def read_eou(path: Path, lines: Lines) -> Iterator[Conversation]:
+    """Reads a conversation from each line, in which `__eou__` ends every turn."""
     for number, line in lines:
         if line.strip():
             with located(path, number):

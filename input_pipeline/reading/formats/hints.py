@@ -16,6 +16,7 @@ _NO_CONVERSATION = re.compile(
 
 
 def listed(keys: Mapping[str, Any]) -> str:
+    """The first few keys, quoted for an error message."""
     shown = [repr(str(key)[:40]) for key, _ in zip(keys, range(_KEYS_SHOWN), strict=False)]
     return ", ".join(shown + ["..."] * (len(keys) > _KEYS_SHOWN)) or "(none)"
 

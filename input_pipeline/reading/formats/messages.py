@@ -66,10 +66,12 @@ def _with_opening_document(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def joined(texts: Sequence[str]) -> str:
+    """The texts on a line each, without empty or repeated ones."""
     return "\n".join(dict.fromkeys(filter(None, texts)))
 
 
 def speaker_of(value: Any) -> str:
+    """The speaker that a field names, as text or as an object, and "" if it names none."""
     if isinstance(value, dict):
         value = next(filter(None, map(value.get, ("role", "type", "name", "id"))), None)
     return "" if is_missing(value) else _speaker(str(value))
@@ -84,6 +86,7 @@ def _speaker(name: str) -> str:
 
 
 def is_missing(value: Any) -> bool:
+    """Whether a value is None or NaN, which is how tables write an empty cell."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 

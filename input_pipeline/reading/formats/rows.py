@@ -17,6 +17,7 @@ Opening = Sequence[tuple[int, str]]  # the first lines of a file
 
 
 def plain_name(name: str) -> str:
+    """A column's name in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]+", "", name).lower()
 
 

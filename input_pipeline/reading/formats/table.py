@@ -52,6 +52,7 @@ def likeliest_header(path: Path, opening: Opening, names: Names, option: str) ->
 def table_records(
     path: Path, lines: Lines, header: Header, names: Names
 ) -> Iterator[tuple[int, dict[str, str]]]:
+    """The line number of each row under the header, and its cells by column name."""
     keys, cells = names.keys(header.cells), header.cells
     for field, rivals in keys.rivals.items():
         is_twice = len(set(rivals)) < len(rivals)

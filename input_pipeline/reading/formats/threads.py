@@ -109,6 +109,7 @@ def time_in(record: Mapping[Any, Any], keys: Keys) -> Time | None:
 
 
 def runs_backwards(first: Time | None, last: Time | None) -> bool:
+    """Whether the first of two messages is dated after the last."""
     return _direction(first, last) < 0
 
 

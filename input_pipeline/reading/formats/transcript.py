@@ -31,10 +31,12 @@ Said = list[dict[str, str]]
 
 
 def is_labelled(line: str) -> bool:
+    """Whether a line starts with the name of a speaker."""
     return bool(_LABELLED.match(line))
 
 
 def is_stamped(line: str) -> bool:
+    """Whether a line starts with a date or a time."""
     return bool(_STAMP.match(line))
 
 

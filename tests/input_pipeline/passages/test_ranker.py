@@ -154,7 +154,7 @@ def test_a_corpus_too_small_to_teach_a_ranker_keeps_an_earlier_one(fitted, token
     (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, records)))
     settings = DataSettings(source=str(tmp_path), form="prompt", document_tokens=40)
     corpus = PreparedCorpus(settings)
-    preprocessor = corpus.adapted(Preprocessor(settings, tokenizer, None, fitted[0]))
+    preprocessor = corpus.with_limits_and_ranker(Preprocessor(settings, tokenizer, None, fitted[0]))
     train = corpus.examples("train", preprocessor)
     assert preprocessor.ranker is fitted[0]
     np.testing.assert_array_equal(train.passages, ranked_passages(train, tokenizer, fitted[0]))
