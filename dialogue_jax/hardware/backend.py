@@ -112,5 +112,12 @@ def with_full_precision(function: Callable) -> Callable:
 def jit(function: Callable, **options: Any) -> Callable:
     """Compiles like `jax.jit`, with true float32 products and options that suit the device."""
     is_plain = jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations")
-    compiler_options = None if is_plain else _ON_CPU
-    return jax.jit(with_full_precision(function), compiler_options=compiler_options, **options)
+
+    @wraps(function)
+    def traced(*arguments: Any, **keywords: Any) -> Any:
+        # The compiler is about to leave lasting objects in the freed scratch memory, which then
+        # cannot be used again. Kept, it would add up over the shapes.
+        release_freed_memory()
+        return with_full_precision(function)(*arguments, **keywords)
+
+    return jax.jit(traced, compiler_options=None if is_plain else _ON_CPU, **options)
