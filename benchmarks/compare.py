@@ -136,10 +136,11 @@ class Contest:
 
 def compare(contest: Contest, work: str, args: argparse.Namespace) -> Iterator[list[str]]:
     """Each chosen model against the contest's peer; a beam against our own greedy decoding."""
-    variant = None if work == "beam" else fastest_variant(contest, work, args)
     models = [contest.name] if args.quick and work != "train" else models_of(contest.name)
+    models = [model for model in models if model in args.models]
+    variant = fastest_variant(contest, work, args) if models and work != "beam" else None
     with contest.theirs(variant, work) if variant else contextlib.nullcontext() as pytorch:
-        for model in filter(args.models.__contains__, models):
+        for model in models:
             with (
                 contextlib.nullcontext(pytorch)
                 if pytorch
@@ -162,7 +163,9 @@ def fastest_variant(contest: Contest, work: str, args: argparse.Namespace) -> st
 
     dtype = contest.sizes["dtype"]
     suited = [dtype] if args.quick else [x for x in VARIANTS if x.startswith((dtype, "float32"))]
-    variants = [x for x in args.variants or suited if contest.name == "bctce" or "," not in x]
+    variants = args.variants or suited
+    if contest.name != "bctce":  # the only baseline that can be compiled
+        variants = list({variant.removesuffix(",compiled") for variant in variants})
     return min(variants, key=seconds) if len(variants) > 1 else variants[0]
 
 
@@ -175,7 +178,7 @@ def models_of(contest: str) -> list[str]:
 def options(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     option, models = parser.add_argument, [model for name in SAMPLES for model in models_of(name)]
-    option("--models", nargs="*", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
+    option("--models", nargs="+", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
     option("--work", nargs="+", choices=WORK, default=list(WORK))
     option("--variants", nargs="+", choices=VARIANTS, help="of PyTorch, to choose among")
     option("--rounds", type=int, default=3)
@@ -198,21 +201,21 @@ def options(description: str) -> argparse.ArgumentParser:
 
 
 def measured_rows(args: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
-    for name in (name for name in SAMPLES if set(models_of(name)) & set(args.models)):
-        contest = Contest(name, args, folder)
-        for work in (work for work in args.work if work == "train" or name != "t5"):
-            yield from compare(contest, work, args)
     if args.run:
         from benchmarks.replies import beside_ctranslate2  # nothing else needs that library
 
         yield from beside_ctranslate2(args.run, args.length, args.rounds, folder)
+    for name in (name for name in SAMPLES if set(models_of(name)) & set(args.models)):
+        contest = Contest(name, args, folder)
+        for work in (work for work in args.work if work == "train" or name != "t5"):
+            yield from compare(contest, work, args)
 
 
 def main() -> None:
     parser, rows = options(__doc__), [HEADER]
     parser.add_argument("--run", help="a pretrained `transformer`, to time beside CTranslate2")
-    parser.add_argument("--quick", action="store_true", help="few batches, and no other variants")
-    parser.set_defaults(**QUICK if parser.parse_args().quick else {})
+    parser.add_argument("--quick", action="store_true", help="few batches, and fewer rows")
+    parser.set_defaults(**QUICK if parser.parse_args().quick else {})  # other options still count
     with tempfile.TemporaryDirectory() as folder:
         for row in measured_rows(parser.parse_args(), Path(folder)):
             print(*row, sep=" | ", file=sys.stderr)

@@ -11,9 +11,9 @@ from jaxtyping import Array, Float, Int
 
 from dialogue_jax.families.recurrent import Step, Vector, Weights
 from dialogue_jax.layers.additive import AdditiveAttention, Attended, ChunkedTurn
+from dialogue_jax.layers.attention_products import dot_products
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.copying import Copyable, Copying
-from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer, Prediction
 from dialogue_jax.layers.recurrent import final_states

@@ -28,7 +28,7 @@ def pytest_configure(config):
     """Makes compiling cheap, since the models here are so small that it is most of the time."""
     options = {
         "jax_disable_most_optimizations": True,
-        "jax_compilation_cache_dir": str(config.cache.mkdir("compiled")),
+        "jax_compilation_cache_dir": str(config.rootpath / ".pytest_cache/d/compiled"),
         "jax_compilation_cache_max_size": 2**30,  # with a limit, JAX locks it for each process
         "jax_persistent_cache_min_compile_time_secs": 0.2,
     }

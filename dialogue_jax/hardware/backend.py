@@ -110,13 +110,15 @@ def with_full_precision(function: Callable) -> Callable:
 
 
 def jit(function: Callable, **options: Any) -> Callable:
-    """Compiles like `jax.jit`, with true float32 products and options that suit the device."""
+    """Compiles like `jax.jit`, with true float32 products and options that suit the device.
+
+    Freed memory is given back to the system before each compilation.
+    """
     is_plain = jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations")
 
     @wraps(function)
     def traced(*arguments: Any, **keywords: Any) -> Any:
-        # The compiler is about to leave lasting objects in the freed scratch memory, which then
-        # cannot be used again. Kept, it would add up over the shapes.
+        # The compiler leaves lasting objects in it, so no later program could use it as scratch.
         release_freed_memory()
         return with_full_precision(function)(*arguments, **keywords)
 

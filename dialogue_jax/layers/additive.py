@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
+from dialogue_jax.layers.attention_products import weighted_sums
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
-from dialogue_jax.layers.lookup import weighted_sums
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import in_chunks, pack, pad
 from input_pipeline.batching.batch import CHUNK, Packed, Text, Turns

@@ -4,8 +4,8 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from dialogue_jax.layers.additive import Attended
+from dialogue_jax.layers.attention_products import dot_products
 from dialogue_jax.layers.basic import Dense
-from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.loops import reusing
 from dialogue_jax.layers.packing import pad
 from input_pipeline.batching.batch import Text

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
+from dialogue_jax.layers.attention_products import dot_products
 from dialogue_jax.layers.basic import Dense
 from dialogue_jax.layers.dot_product import MASKED
-from dialogue_jax.layers.lookup import dot_products
 from dialogue_jax.layers.packing import pack, pad
 from dialogue_jax.layers.prediction import Pointer
 from input_pipeline.batching.batch import Text, Turns

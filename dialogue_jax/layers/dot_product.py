@@ -1,16 +1,17 @@
 """Scaled dot-product attention."""
 
+import math
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from dialogue_jax.layers.lookup import dot_products, weighted_sums
+from dialogue_jax.layers.attention_products import dot_products, weighted_sums
 
 Bias = Float[Array, "heads queries length"] | None  # on the scores, and the same for every row
 MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
-_LARGE = 640 * 640  # weights for each head
+_MANY_WEIGHTS = 2**25
 
 
 def scores(
@@ -32,10 +33,11 @@ def attend(
 ) -> Float[Array, "rows heads queries head_size"]:
     """The values, averaged by the softmax of each query's scores.
 
-    A CPU takes long sequences a row at a time, and works their weights out again for the gradient.
-    That is a tenth slower, but keeping them would fill its memory.
+    Where the weights are very many, a CPU takes a row at a time, and works them out again for the
+    gradient. That is a tenth slower, but keeping them would fill its memory.
     """
-    if jax.default_backend() != "cpu" or queries.shape[2] * keys.shape[2] < _LARGE:
+    weight_count = math.prod(queries.shape[:-1]) * keys.shape[-2]
+    if weight_count < _MANY_WEIGHTS or jax.default_backend() != "cpu":
         return plain_attend(queries, keys, values, mask, bias)
     one_row = jax.checkpoint(partial(plain_attend, bias=bias), prevent_cse=False)
     return jax.lax.map(lambda row: one_row(*row), (queries, keys, values, mask))

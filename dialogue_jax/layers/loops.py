@@ -47,8 +47,8 @@ def reusing(
 ) -> Array:
     """Computes `function(constant, x)`, and leaves the constant's gradient until after the loops.
 
-    `constant` must be made outside the loops, or be part of their xs. Within them, `function` is
-    given `arrange(constant)`, which is worked out only once.
+    `constant` must be made outside the loops, or be part of their xs. `function` must take both it
+    and `arrange(constant)`, which is worked out once for all steps and keeps any leading axes.
     """
     provide = _enclosing_loop()
     if provide is None:

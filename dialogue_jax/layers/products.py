@@ -61,7 +61,7 @@ def times_kernel(
 
 
 def is_float32_on_cpu(x: Array) -> bool:
-    """Whether products with `x` go to the kernels whose weaknesses are worked round here."""
+    """Whether products with `x` go to the routines of XLA that these tricks were made for."""
     return x.dtype == jnp.float32 and jax.default_backend() == "cpu"
 
 
@@ -77,8 +77,10 @@ def times_transposed(
     rows = len(x)
     if rows > _FEW_ROWS or not is_float32_on_cpu(matrix):
         return jnp.einsum("ri,oi->ro", x, matrix)
-    # One row alone would get a slow loop, and without the barrier XLA would swap the two back.
-    x = jnp.pad(x, ((0, -rows % _VECTOR if rows > _VECTOR else int(rows == 1)), (0, 0)))
+    # One row alone would get a slow loop, and so would the rows beyond the last whole vector.
+    filler = -rows % _VECTOR if rows > _VECTOR else int(rows == 1)
+    x = jnp.pad(x, ((0, filler), (0, 0)))
+    # Without the barrier, XLA would swap the two matrices back.
     return jax.lax.optimization_barrier(jnp.einsum("oi,ri->or", matrix, x)).T[:rows]
 
 
@@ -90,7 +92,7 @@ class _BothWays(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Array) -> Self:
-        return cls(jax.lax.optimization_barrier(kernel.T), kernel)
+        return cls(jax.lax.optimization_barrier(kernel.mT), kernel)
 
 
 def _product(kernel: Array | _BothWays, x: Array) -> Array:
@@ -102,6 +104,7 @@ def _from_the_left(kernels: _BothWays, x: Array) -> Array:
     return times_transposed(x, kernels.transposed)
 
 
+# The kernel gets no gradient here, since `reusing` works that out after the loop.
 _from_the_left.defvjp(
     lambda kernels, x: (_from_the_left(kernels, x), kernels.kernel),
     lambda kernel, gradient: (None, times_transposed(gradient, kernel)),

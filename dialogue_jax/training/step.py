@@ -67,7 +67,7 @@ class TrainStep:
         on_each_device = devices.PARALLEL[settings.parallel]
         self.zeros = on_each_device(self._zeros, (WHOLE,), SPLIT)
         self.accumulate = on_each_device(
-            self._add_micro_batch, (SPLIT, WHOLE, SPLIT, WHOLE), SPLIT, donate_argnums=0
+            self._add_micro_batch, (SPLIT, WHOLE, SPLIT, *[WHOLE] * 3), SPLIT, donate_argnums=0
         )
         self.update = on_each_device(
             self._apply_gradient, (WHOLE, SPLIT, WHOLE, WHOLE), WHOLE, donate_argnums=0
@@ -99,8 +99,8 @@ class TrainStep:
         weights = self.weights(backend.finished_on_cpu(params))
         sums = self.zeros(params)
         for number, batch in enumerate(batches):
-            place = np.array([self._seed, step, number])
-            sums = self.accumulate(backend.finished_on_cpu(sums), weights, batch, place)
+            sums = backend.finished_on_cpu(sums)
+            sums = self.accumulate(sums, weights, batch, self._seed, *np.int32([step, number]))
         return sums
 
     def __call__(
@@ -119,10 +119,14 @@ class TrainStep:
         return Sums(gradient, jnp.zeros(1), jnp.zeros(1))
 
     def _add_micro_batch(
-        self, sums: Sums, weights: PyTree, batch: Batch, place: Int[Array, " 3"]
+        self,
+        sums: Sums,
+        weights: PyTree,
+        batch: Batch,
+        seed: Int[Array, ""],
+        step: Int[Array, ""],
+        number: Int[Array, ""],
     ) -> Sums:
-        """Adds a micro-batch, whose `place` is the seed, the step and its number in the step."""
-        seed, step, number = place
         key = cheap_key(seed)
         for index in (step, number, jax.lax.axis_index(DEVICES)):
             key = jax.random.fold_in(key, index)

@@ -48,7 +48,7 @@ def test_seeds_differ_in_their_weights_and_dropout_but_not_in_their_programs():
     params, others = (step.initial_state(batch).params for step in steps)
     assert (params["embed"]["embedding"] != others["embed"]["embedding"]).all()
     assert len({step.sums(params, [batch], 0).loss.item() for step in steps}) == 2
-    arguments = steps[0].zeros(params), params, batch, np.zeros(3, int)
+    arguments = steps[0].zeros(params), params, batch, *np.int32([0, 0, 0])
     assert len({step.accumulate.lower(*arguments).as_text() for step in steps}) == 1
 
 

@@ -9,7 +9,7 @@ import pytest
 from flax import linen as nn
 
 from dialogue_jax.families import recurrent as family
-from dialogue_jax.layers import dot_product, lookup, packing, recurrent
+from dialogue_jax.layers import attention_products, dot_product, packing, recurrent
 from dialogue_jax.layers.additive import AdditiveAttention
 from dialogue_jax.layers.attention import MultiHeadAttention
 from dialogue_jax.layers.basic import Dense, Dropout
@@ -104,7 +104,7 @@ def test_the_lstm_is_that_of_flax():
 
 
 def test_attention_by_rows_equals_plain_attention(monkeypatch):
-    monkeypatch.setattr(dot_product, "_LARGE", 130 * 140)
+    monkeypatch.setattr(dot_product, "_MANY_WEIGHTS", 0)
     inputs = normal(3, 2, 130, 8), normal(3, 2, 140, 8), normal(3, 2, 140, 8)[::-1]
     mask = np.arange(140) < np.array([1, 77, 140])[:, None, None]
 
@@ -117,8 +117,8 @@ def test_attention_by_rows_equals_plain_attention(monkeypatch):
 @pytest.mark.parametrize("queries", [1, 2])
 def test_a_lone_query_gets_the_products_that_several_do(queries):
     keys, weights, asked = normal(3, 2, 7, 4), normal(3, 2, queries, 7), normal(3, 2, queries, 4)
-    assert_close(lookup.dot_products(keys, asked), asked @ keys.mT)
-    assert_close(lookup.weighted_sums(keys, weights), weights @ keys)
+    assert_close(attention_products.dot_products(keys, asked), asked @ keys.mT)
+    assert_close(attention_products.weighted_sums(keys, weights), weights @ keys)
 
 
 def test_left_aligning_moves_only_the_padding():
