@@ -100,7 +100,8 @@ class TrainStep:
         sums = self.zeros(params)
         for number, batch in enumerate(batches):
             sums = backend.finished_on_cpu(sums)
-            sums = self.accumulate(sums, weights, batch, self._seed, *np.int32([step, number]))
+            indices = np.int32(step), np.int32(number)
+            sums = self.accumulate(sums, weights, batch, self._seed, *indices)
         return sums
 
     def __call__(
