@@ -30,7 +30,6 @@ from tests.runs import assert_same_run, files_of, log_of
 CONFIG = "transformer:custom,tiny"  # few arrays, so it is quick to compile and to save
 SETTINGS = {
     "train.batch_size": 16,
-    "train.max_shapes": 1,
     "train.steps": 20,
     "train.log_every": 1,
     "train.checkpoint_every": 7,
