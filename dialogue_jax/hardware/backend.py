@@ -118,7 +118,7 @@ def jit(function: Callable, **options: Any) -> Callable:
 
     @wraps(function)
     def traced(*arguments: Any, **keywords: Any) -> Any:
-        # The compiler leaves lasting objects in it, so no later program could use it as scratch.
+        # Or the compiler would leave lasting objects in the freed scratch, and spoil it for reuse.
         release_freed_memory()
         return with_full_precision(function)(*arguments, **keywords)
 
