@@ -8,7 +8,7 @@ from dialogue_jax.layers.basic import Dropout
 from dialogue_jax.layers.blocks import Sizes
 from dialogue_jax.layers.dot_product import MASKED
 from dialogue_jax.layers.positions import Positions
-from dialogue_jax.layers.products import has_transposed_kernel, times_transposed
+from dialogue_jax.layers.products import is_float32_on_cpu, times_kernel, times_transposed
 from input_pipeline.batching.batch import Packed
 from input_pipeline.tokens.tokenizer import PAD
 
@@ -57,8 +57,8 @@ class UntiedEmbedding(nn.Module):
 
     def logits(self, x: Tokens) -> Float[Array, "tokens vocab"]:
         """The score of every word. Padding has none, since T5 also starts with that token."""
-        if has_transposed_kernel(self):
-            logits = times_transposed(x, self.kernel.T)
+        if is_float32_on_cpu(self.kernel):
+            logits = times_kernel(self, x, self.kernel)
         else:
             logits = jnp.dot(x, self.kernel, preferred_element_type=jnp.float32)
         return jnp.where(jnp.arange(self.vocab_size) == PAD, MASKED, logits)

@@ -31,6 +31,7 @@ class _Use(NamedTuple):
     constant: PyTree
     x: jax.ShapeDtypeStruct
     arrange: Callable[[PyTree], PyTree]
+    broadcasts: bool
 
 
 # Gives a use its slot, and its constant arranged and cut off from the gradient. That is done
@@ -44,16 +45,18 @@ def reusing(
     constant: PyTree,
     x: Array,
     arrange: Callable[[PyTree], PyTree] = lambda constant: constant,
+    broadcasts: bool = False,
 ) -> Array:
     """Computes `function(constant, x)`, and leaves the constant's gradient until after the loops.
 
     `constant` must be made outside the loops, or be part of their xs. `function` must take both it
     and `arrange(constant)`, which is worked out once for all steps and keeps any leading axes.
+    If it `broadcasts` over leading axes of x, it is given all steps at once, and not under `vmap`.
     """
     provide = _enclosing_loop()
     if provide is None:
         return function(constant, x)
-    use = _Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype), arrange)
+    use = _Use(function, constant, jax.ShapeDtypeStruct(x.shape, x.dtype), arrange, broadcasts)
     return _report(function, *provide(use), x)
 
 
@@ -114,7 +117,9 @@ def _trace_uses(
             axes = jax.tree.map(lambda sliced: 0 if sliced else None, is_xs)
             constant = jax.tree.map(lambda part: whole.get(id(part), part), use.constant)
             stacked = jax.ShapeDtypeStruct((length, *use.x.shape), use.x.dtype)
-            uses.append(_Use(jax.vmap(use.function, (axes, 0)), constant, stacked, use.arrange))
+            broadcasts = use.broadcasts and not any(jax.tree.leaves(is_xs))
+            function = use.function if broadcasts else jax.vmap(use.function, (axes, 0))
+            uses.append(_Use(function, constant, stacked, use.arrange, broadcasts))
             stepped.append((is_xs, True))
             return use.arrange(use.constant), _zeros(use.function, use.constant, use.x)
 

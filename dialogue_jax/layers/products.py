@@ -15,6 +15,7 @@ from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float, PyTree
 
+from dialogue_jax.layers import long_sums
 from dialogue_jax.layers.loops import reusing
 
 _FEW_ROWS = 64
@@ -53,11 +54,11 @@ def times_kernel(
     layer: nn.Module, x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
 ) -> Float[Array, "rows outputs"]:
     """The product `x @ kernel`, where `kernel` is the layer's parameter of that name."""
-    if has_transposed_kernel(layer):
+    if isinstance(layer.get_variable("params", "kernel"), Transposed):
         return times_transposed(x, kernel.T)
     if len(x) <= _FEW_ROWS and is_float32_on_cpu(kernel):
-        return reusing(_product, kernel, x, _BothWays.of)
-    return reusing(_product, kernel, x)
+        return reusing(_product, kernel, x, _BothWays.of, broadcasts=True)
+    return reusing(_product, kernel, x, broadcasts=True)
 
 
 def is_float32_on_cpu(x: Array) -> bool:
@@ -65,23 +66,18 @@ def is_float32_on_cpu(x: Array) -> bool:
     return x.dtype == jnp.float32 and jax.default_backend() == "cpu"
 
 
-def has_transposed_kernel(layer: nn.Module) -> bool:
-    """Whether the layer was given its kernel as `Transposed`."""
-    return isinstance(layer.get_variable("params", "kernel"), Transposed)
-
-
 def times_transposed(
     x: Float[Array, "rows inputs"], matrix: Float[Array, "outputs inputs"]
 ) -> Float[Array, "rows outputs"]:
     """The product `x @ matrix.T`."""
     rows = len(x)
-    if rows > _FEW_ROWS or not is_float32_on_cpu(matrix):
+    if not is_float32_on_cpu(matrix):
         return jnp.einsum("ri,oi->ro", x, matrix)
+    if rows > _FEW_ROWS:
+        return long_sums.product(x, matrix.T)
     # One row alone would get a slow loop, and so would the rows beyond the last whole vector.
     filler = -rows % _VECTOR if rows > _VECTOR else int(rows == 1)
-    x = jnp.pad(x, ((0, filler), (0, 0)))
-    # Without the barrier, XLA would swap the two matrices back.
-    return jax.lax.optimization_barrier(jnp.einsum("oi,ri->or", matrix, x)).T[:rows]
+    return long_sums.kernel_first(jnp.pad(x, ((0, filler), (0, 0))), matrix.T)[:rows]
 
 
 class _BothWays(NamedTuple):
@@ -95,8 +91,14 @@ class _BothWays(NamedTuple):
         return cls(jax.lax.optimization_barrier(kernel.mT), kernel)
 
 
-def _product(kernel: Array | _BothWays, x: Array) -> Array:
-    return _from_the_left(kernel, x) if isinstance(kernel, _BothWays) else x @ kernel
+def _product(
+    kernel: Array | _BothWays, x: Float[Array, "*rows inputs"]
+) -> Float[Array, "*rows outputs"]:
+    if isinstance(kernel, _BothWays):
+        return _from_the_left(kernel, x)
+    if not is_float32_on_cpu(kernel):
+        return x @ kernel
+    return long_sums.product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
 
 
 @jax.custom_vjp

@@ -9,7 +9,7 @@ import pytest
 from flax import linen as nn
 
 from dialogue_jax.families import recurrent as family
-from dialogue_jax.layers import attention_products, dot_product, packing, recurrent
+from dialogue_jax.layers import attention_products, dot_product, long_sums, packing, recurrent
 from dialogue_jax.layers.additive import AdditiveAttention
 from dialogue_jax.layers.attention import MultiHeadAttention
 from dialogue_jax.layers.basic import Dense, Dropout
@@ -178,3 +178,14 @@ def test_a_transposed_kernel_gives_the_same_product_in_our_layers_and_in_flaxs(r
         assert transposed["kernel"].matrix.shape == (3, 5)
         product = layer.apply({"params": transposed}, x)
         np.testing.assert_allclose(product, x @ params["kernel"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs"),
+    [(7, 5, 3), (7, 1024, 3), (7, 3, 1024), (1031, 5, 3), (2060, 5, 3), (4096, 3, 5)],
+)
+def test_long_sums_give_the_plain_product_and_its_gradients(rows, inputs, outputs):
+    x, kernel, gradient = normal(rows, inputs), normal(inputs, outputs), normal(rows, outputs)
+    product, pull_back = jax.vjp(jax.jit(long_sums.product), x, kernel)
+    plain = x @ kernel, gradient @ kernel.T, x.T @ gradient
+    assert_close((product, *pull_back(gradient)), plain, tolerance=1e-3)
