@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.table import HEADER, costs, rates
+from benchmarks.workloads import FLAN_T5
 from dialogue_jax.evaluation.tables import format_table
 from dialogue_jax.papers import find_paper
 
@@ -108,7 +109,7 @@ class Contest:
         config = f"{model}:{self._corpus}" + (",small" if args.small else "")
         if model == "t5":
             config, changes = f"transformer:{self._corpus}", changes | T5_CHANGES
-            options.append("--t5")
+            options.append(f"--t5={args.t5}")
         options.append(f"--changes={json.dumps(changes | args.changes)}")
         task = WORK.get(work, work)
         return started(args.python, "-m", "benchmarks.ours", config, task, self._workload, *options)
@@ -184,6 +185,7 @@ def options(description: str) -> argparse.ArgumentParser:
     option("--rounds", type=int, default=3)
     option("--length", type=float, default=1, help="scales the batches in a round")
     option("--small", action="store_true", help="in place of the papers' sizes")
+    option("--t5", choices=FLAN_T5, default="small", help="the Flan-T5 whose shape is trained")
     option("--batch", type=int, help="in place of 64, or of 16 for t5")
     option("--changes", type=json.loads, default={}, help="overrides for our side, as JSON")
     option("--stretch", type=int, default=1, help="makes each document so many times as long")

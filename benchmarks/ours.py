@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("task", choices=["workload", "train", "decode"])
     parser.add_argument("workload", type=Path)
     parser.add_argument("--changes", type=json.loads, default={}, help="overrides, as JSON")
-    parser.add_argument("--t5", action="store_true", help="in the shape of Flan-T5-small")
+    parser.add_argument("--t5", choices=workloads.FLAN_T5, help="in the shape of this Flan-T5")
     for name, default in {"batch": 64, "steps": 12, "stretch": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
@@ -140,7 +140,7 @@ def main() -> None:
     settings, corpus, preprocessor, model = prepare(settings_of(config))
     dtype, section = backend.compute_dtype(settings.precision), settings.model
     if args.t5:
-        section = section | workloads.FLAN_T5_SMALL
+        section = section | workloads.FLAN_T5[args.t5] | {"pretrained": "random"}
         model = registry.build_model(section, workloads.T5_VOCAB)
     examples = corpus.examples("train", preprocessor)
     examples = workloads.stretched(examples, args.stretch) if args.stretch > 1 else examples

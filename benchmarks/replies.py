@@ -4,7 +4,6 @@ Our single replies go through the server, and our batches through Python, both f
 is given the token ids that our model reads.
 """
 
-import itertools
 import json
 import math
 import time
@@ -28,6 +27,13 @@ Work = Callable[[], list[str]]
 def timed(work: Work) -> dict:
     started, replies = time.perf_counter(), work()
     return {"seconds": time.perf_counter() - started, "examples": len(replies), "replies": replies}
+
+
+def warm_up(server: Work) -> None:
+    """Repeats the requests until the server has compiled its tighter shapes, and stops gaining."""
+    replies, before = 0, math.inf
+    while (now := timed(server))["seconds"] < 0.9 * before or replies < _WARMING_REPLIES:
+        replies, before = replies + now["examples"], now["seconds"]
 
 
 def row(name: str, ours: Work, theirs: Work, count: int) -> list[str]:
@@ -71,10 +77,7 @@ def beside_ctranslate2(run: str, length: float, rounds: int, folder: Path) -> It
         served(run, "--temperature=0") as (address, _),
         httpx.Client(base_url=address, timeout=None) as client,
     ):
-        # The server compiles tighter shapes as it goes, so it is warm when it stops gaining.
-        passes = (timed(through_server)["seconds"] for _ in itertools.count())
-        settled = itertools.islice(passes, math.ceil(_WARMING_REPLIES / len(singles)), None)
-        next(now for before, now in itertools.pairwise(settled) if now > 0.9 * before)
+        warm_up(through_server)
         yield row("reply", through_server, peer(singles, 1), rounds)
     in_batches()
     yield row("decode", in_batches, peer(many, _BATCH_SIZE), rounds)

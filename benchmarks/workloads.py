@@ -10,8 +10,11 @@ from dialogue_jax.pretrained.t5 import ARCHITECTURE
 from input_pipeline.tokens.examples import Examples
 from input_pipeline.tokens.ragged import Ragged, concatenated_ranges
 
-# Speed does not depend on the weights, so a model of this shape needs no download.
-FLAN_T5_SMALL = {"pretrained": "random", "width": 512, "heads": 6, "inner": 1024, "layers": 8}
+# Speed does not depend on the weights, so a model of one of these shapes needs no download.
+FLAN_T5 = {
+    "small": {"width": 512, "heads": 6, "inner": 1024, "layers": 8, "decoder_layers": 8},
+    "base": {"width": 768, "heads": 12, "inner": 2048, "layers": 12, "decoder_layers": 12},
+}
 T5_VOCAB = 32_128
 
 
