@@ -57,10 +57,20 @@ class TrainStep:
     """A training step: gradients are summed over micro-batches, and then applied.
 
     Those parts are compiled apart, so that each shape of micro-batch needs one program.
+
+    The sum is divided by `mean_tokens`, the reply tokens of an average step. Divided by the step's
+    own, a token would count for less in a step of long replies, and grouping makes such steps.
     """
 
-    def __init__(self, model: DialogueModel, settings: TrainSettings, dtype: jnp.dtype) -> None:
+    def __init__(
+        self,
+        model: DialogueModel,
+        settings: TrainSettings,
+        dtype: jnp.dtype,
+        mean_tokens: float = 1,
+    ) -> None:
         self._model, self._optimizer = model, optimizer_of(settings)
+        self._mean_tokens = np.float32(mean_tokens)
         self._seed = np.int64(settings.seed)  # an argument, so that all seeds share the programs
         self._average, self._frozen = settings.average, settings.frozen_parts
         self.weights = partial(backend.cast_kernels, dtype=dtype)
@@ -70,7 +80,7 @@ class TrainStep:
             self._add_micro_batch, (SPLIT, WHOLE, SPLIT, *[WHOLE] * 3), SPLIT, donate_argnums=0
         )
         self.update = on_each_device(
-            self._apply_gradient, (WHOLE, SPLIT, WHOLE, WHOLE), WHOLE, donate_argnums=0
+            self._apply_gradient, (WHOLE, SPLIT, *[WHOLE] * 3), WHOLE, donate_argnums=0
         )
 
     def initial_state(self, example: Batch, unigram: np.ndarray | None = None) -> TrainState:
@@ -109,7 +119,7 @@ class TrainStep:
     ) -> tuple[TrainState, Report]:
         """Takes one step at this learning rate. The old state can no longer be used."""
         sums = self.sums(state.trained, batches, step)
-        return self.update(state, sums, np.int32(step), np.float32(rate))
+        return self.update(state, sums, np.int32(step), np.float32(rate), self._mean_tokens)
 
     def _fresh(self, params: PyTree) -> TrainState:
         moving = self.trainable(params)
@@ -140,11 +150,15 @@ class TrainStep:
         return jax.tree.map(jnp.add, sums, Sums(gradient, loss, batch.reply.real.sum()))
 
     def _apply_gradient(
-        self, state: TrainState, sums: Sums, step: Int[Array, ""], rate: Float[Array, ""]
+        self,
+        state: TrainState,
+        sums: Sums,
+        step: Int[Array, ""],
+        rate: Float[Array, ""],
+        mean_tokens: Float[Array, ""],
     ) -> tuple[TrainState, Report]:
-        # Summed over the devices before dividing, so that every token weighs the same.
         gradient, loss, tokens = jax.tree.map(lambda x: jax.lax.psum(x[0], DEVICES), sums)
-        gradient = jax.tree.map(lambda x: x / tokens, gradient)
+        gradient = jax.tree.map(lambda x: x / mean_tokens, gradient)
         moving = self.trainable(state.trained)
         direction, optimizer = self._optimizer.update(gradient, state.optimizer, moving)
         moved = jax.tree.map(lambda x, d: x - rate * d, moving, direction)

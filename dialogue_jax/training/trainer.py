@@ -47,7 +47,9 @@ class Trainer:
         self._settings, self._valid, self._checkpoints = settings.train, valid, checkpoints
         self._plan = plan
         self._validate_every = settings.train.validation_interval(plan.steps_per_epoch)
-        self._step = TrainStep(model, settings.train, backend.compute_dtype(settings.precision))
+        dtype = backend.compute_dtype(settings.precision)
+        mean_tokens = reply_tokens(plan.examples).sum() / plan.steps_per_epoch
+        self._step = TrainStep(model, settings.train, dtype, mean_tokens)
         self._likelihood = Likelihood(model)
         example = live_batch(plan.examples[:1], (*model.reads, "reply"))
         shapes = jax.eval_shape(self._step.initial_state, example)

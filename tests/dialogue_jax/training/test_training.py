@@ -304,6 +304,13 @@ def test_micro_batches_weigh_every_token_the_same():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a[0], b, atol=1e-4), sums.gradient, plain)
 
 
+def test_a_token_weighs_the_same_in_a_step_of_many_tokens_as_in_a_step_of_few():
+    model, examples = support.small_model("hred", dropout=0.0), support.random_examples()
+    step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
+    few, many = (step(step.initial_state(batch), [batch] * n, 0, 0.0)[1] for n in (1, 3))
+    assert many.gradient_norm == pytest.approx(3 * few.gradient_norm, rel=1e-4)
+
+
 def test_the_average_weighs_late_steps_most_and_leaves_training_as_it_was():
     model, examples = support.small_model("hred"), support.random_examples()
     batch = support.one_batch(model, examples)
