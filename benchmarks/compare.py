@@ -58,7 +58,12 @@ ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1", "MALLOC_
 ENVIRONMENT |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 TORCH_BASELINE = Path(__file__).with_name("torch_baseline.py")
 TRANSFORMERS_BASELINE = Path(__file__).with_name("transformers_baseline.py")
-QUICK = {"length": 1 / 6, "work": ["train", "decode", "reply"]}
+QUICK = {
+    "length": 1 / 6,
+    "rounds": 2,
+    "models": ["bctce", "hat", "t5"],
+    "work": ["train", "decode", "reply"],
+}
 _SINGLE_REPLIES = 32
 
 
@@ -179,7 +184,7 @@ def models_of(contest: str) -> list[str]:
 def options(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     option, models = parser.add_argument, [model for name in SAMPLES for model in models_of(name)]
-    option("--models", nargs="+", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
+    option("--models", nargs="*", choices=models, default=["bctce", "hat", "hran", "hred", "t5"])
     option("--work", nargs="+", choices=WORK, default=list(WORK))
     option("--variants", nargs="+", choices=VARIANTS, help="of PyTorch, to choose among")
     option("--rounds", type=int, default=3)
@@ -203,14 +208,14 @@ def options(description: str) -> argparse.ArgumentParser:
 
 
 def measured_rows(args: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
-    if args.run:
-        from benchmarks.replies import beside_ctranslate2  # nothing else needs that library
-
-        yield from beside_ctranslate2(args.run, args.length, args.rounds, folder)
     for name in (name for name in SAMPLES if set(models_of(name)) & set(args.models)):
         contest = Contest(name, args, folder)
         for work in (work for work in args.work if work == "train" or name != "t5"):
             yield from compare(contest, work, args)
+    if args.run:  # last, since a child process starts with the peak memory of its parent
+        from benchmarks.replies import beside_ctranslate2  # nothing else needs that library
+
+        yield from beside_ctranslate2(args.run, args.length, args.rounds, folder)
 
 
 def main() -> None:
