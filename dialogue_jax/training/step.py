@@ -109,9 +109,9 @@ class TrainStep:
         weights = self.weights(backend.finished_on_cpu(params))
         sums = self.zeros(params)
         for number, batch in enumerate(batches):
-            sums = backend.finished_on_cpu(sums)
             indices = np.int32(step), np.int32(number)
             sums = self.accumulate(sums, weights, batch, self._seed, *indices)
+            sums = backend.finished_on_cpu(sums)
         return sums
 
     def __call__(
