@@ -27,7 +27,7 @@ Written = tuple[Int[Tensor, " rows"], Int[Tensor, "rows steps"]]  # example numb
 # Is told an example's number and the tokens of its reply so far, which PAD follows.
 Watcher = Callable[[int, Int[np.ndarray, " steps"]], None]
 _TOKENS_BETWEEN_REPORTS = 4
-_MAX_SHAPES = 4
+_FEW_SHAPES, _MANY_SHAPES = 4, 12
 _LIVE_EXAMPLES = 48  # up to here, a large shape that is compiled beats a tight one that is not
 _REPLIES_BEFORE_TUNING = 16  # a short chat would never win back the time
 
@@ -75,12 +75,14 @@ class Writer:
 
     def plan(self, examples: Examples) -> Plan:
         """Groups examples into batches of like size, for `write`."""
+        # More groups would split the examples that share turns, or keep an accelerator compiling.
+        is_padding_dear = "turns" not in self._model.reads and jax.default_backend() == "cpu"
         return Plan(
             examples,
             self._model.reads,
             self._model.cost,
             micro_batch_size=min(self._batch_size, len(examples)),
-            max_shapes=_MAX_SHAPES,
+            max_shapes=_MANY_SHAPES if is_padding_dear else _FEW_SHAPES,
             devices=devices.topology(),
         )
 
