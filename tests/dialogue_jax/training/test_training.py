@@ -308,7 +308,7 @@ def test_a_token_weighs_the_same_in_a_step_of_many_tokens_as_in_a_step_of_few():
     model, examples = support.small_model("hred", dropout=0.0), support.random_examples()
     step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
     few, many = (step(step.initial_state(batch), [batch] * n, 0, 0.0)[1] for n in (1, 3))
-    assert many.gradient_norm == pytest.approx(3 * few.gradient_norm, rel=1e-4)
+    np.testing.assert_allclose(many.gradient_norm, 3 * few.gradient_norm, rtol=1e-4)
 
 
 def test_the_average_weighs_late_steps_most_and_leaves_training_as_it_was():
