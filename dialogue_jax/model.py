@@ -105,7 +105,10 @@ class DialogueModel(nn.Module):
         return self.teacher_force(self.encode(batch), shift_right(batch.reply)).score(batch.reply)
 
     def loss(self, batch: Batch, step: Int[Array, ""]) -> Float[Array, ""]:
-        """What training lowers, summed over the batch. The trainer divides by the tokens."""
+        """What training lowers, summed over the batch.
+
+        The trainer divides it by the reply tokens of an average step.
+        """
         return -self(batch).sum()
 
     @nn.nowrap

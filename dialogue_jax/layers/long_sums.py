@@ -13,31 +13,39 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 _LONG_SUM = 1024  # terms
+_barrier = jax.lax.optimization_barrier  # or XLA would put a product back in its plain form
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def product(
     x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
 ) -> Float[Array, "rows outputs"]:
     """The product `x @ kernel`."""
-    is_long = len(kernel) >= _LONG_SUM and x.size > kernel.size
-    return kernel_first(x, kernel) if is_long else x @ kernel
+    return kernel_first(x, kernel) if _is_long(len(x), *kernel.shape) else x @ kernel
 
 
 def kernel_first(
     x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
 ) -> Float[Array, "rows outputs"]:
     """The product `x @ kernel`, with the kernel as the left-hand matrix."""
-    # Without the barrier, XLA would swap the two matrices back.
-    return jax.lax.optimization_barrier(jnp.einsum("io,ri->or", kernel, x)).T
+    return _barrier(jnp.einsum("io,ri->or", kernel, x)).T
 
 
-def _backward(inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    x, kernel = inputs
+def _is_long(rows: int, terms: int, columns: int) -> bool:
+    """Whether a product has long sums, and the larger of its matrices on the left."""
+    return terms >= _LONG_SUM and rows > columns
+
+
+@product.defjvp
+def _tangent(inputs: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The product rule, with each term in the form that transposes to a fast gradient."""
+    (x, kernel), (dx, dkernel) = inputs, tangents
+    if _is_long(len(x), *kernel.T.shape):
+        by_x = jnp.einsum("ir,io->ro", _barrier(dx.T), kernel)
+    else:
+        by_x = dx @ kernel
+    # Blocks are equal, so there are fewer of them where the rows cannot be halved often enough.
     blocks = math.gcd(len(x), 2 ** (len(x) // _LONG_SUM).bit_length())
-    in_blocks = (part.reshape(blocks, -1, part.shape[1]) for part in (x, gradient))
-    of_each = jax.lax.optimization_barrier(jnp.einsum("bri,bro->bio", *in_blocks))
-    return product(gradient, kernel.T), of_each.sum(0)
-
-
-product.defvjp(lambda *inputs: (product(*inputs), inputs), _backward)
+    for_each_block = _barrier(jnp.broadcast_to(dkernel, (blocks, *kernel.shape)))
+    by_kernel = x.reshape(blocks, -1, len(kernel)) @ for_each_block
+    return product(x, kernel), by_x + by_kernel.reshape(by_x.shape)

@@ -98,7 +98,8 @@ def _product(
         return _from_the_left(kernel, x)
     if not is_float32_on_cpu(kernel):
         return x @ kernel
-    return long_sums.product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
+    y = long_sums.product(x.reshape(-1, len(kernel)), kernel)
+    return y.reshape(*x.shape[:-1], kernel.shape[1])
 
 
 @jax.custom_vjp

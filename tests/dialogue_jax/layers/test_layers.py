@@ -189,3 +189,12 @@ def test_long_sums_give_the_plain_product_and_its_gradients(rows, inputs, output
     product, pull_back = jax.vjp(jax.jit(long_sums.product), x, kernel)
     plain = x @ kernel, gradient @ kernel.T, x.T @ gradient
     assert_close((product, *pull_back(gradient)), plain, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("rows", [0, 3, 2048])
+def test_a_dense_layer_has_forward_mode_derivatives(rows):
+    x, dx, kernel = normal(rows, 5), normal(rows, 5) + 1, normal(5, 1024)
+    layer = Dense(1024, use_bias=False)
+    params, tangents = ({"params": {"kernel": k}} for k in (kernel, kernel + 1))
+    _, tangent = jax.jvp(layer.apply, (params, x), (tangents, dx))
+    assert_close(tangent, dx @ kernel + x @ (kernel + 1))

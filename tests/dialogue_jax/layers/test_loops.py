@@ -81,13 +81,15 @@ def test_the_loop_may_run_under_any_transformation(name):
     assert_plain_gradients(AROUND_IT[name])
 
 
-def test_each_step_may_have_a_kernel_of_its_own():
+@pytest.mark.parametrize("name", ["nothing", "itself"])
+def test_each_step_may_have_a_kernel_of_its_own(name):
     kernels = np.random.default_rng(1).normal(size=(WIDTH,) * 3).astype(np.float32)
 
     def program(scan, _, xs):
         def step(h, kernel):
-            layer = Dense(WIDTH, use_bias=False, parent=None)
-            return (jnp.tanh(layer.apply({"params": {"kernel": kernel}}, h)),) * 2
+            dense = Dense(WIDTH, use_bias=False, parent=None)
+            layer = partial(dense.apply, {"params": {"kernel": kernel}})
+            return (jnp.tanh(IN_THE_STEP[name](scan, layer)(h)),) * 2
 
         return scan(step, xs[0], kernels * xs[1, 0])[1]
 

@@ -304,11 +304,21 @@ def test_micro_batches_weigh_every_token_the_same():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a[0], b, atol=1e-4), sums.gradient, plain)
 
 
-def test_a_token_weighs_the_same_in_a_step_of_many_tokens_as_in_a_step_of_few():
-    model, examples = support.small_model("hred", dropout=0.0), support.random_examples()
-    step, batch = TrainStep(model, TrainSettings(), jnp.float32), support.one_batch(model, examples)
-    few, many = (step(step.initial_state(batch), [batch] * n, 0, 0.0)[1] for n in (1, 3))
-    np.testing.assert_allclose(many.gradient_norm, 3 * few.gradient_norm, rtol=1e-4)
+def test_each_gradient_is_divided_by_the_tokens_of_an_average_step(train, tmp_path, monkeypatch):
+    plain, norms, tokens = TrainStep.sums, [], []
+
+    def noted(*arguments):
+        sums = plain(*arguments)
+        norms.append(np.linalg.norm(np.concatenate(jax.tree.leaves(sums.gradient), axis=None)))
+        tokens.append(sums.tokens.item())
+        return sums
+
+    monkeypatch.setattr(TrainStep, "sums", noted)
+    rarely = {"train.checkpoint_every": 1000, "train.validate_every": 1000}
+    train(tmp_path, {"train.steps": 0, "train.epochs": 1} | rarely)
+    logged = [row["gradient_norm"] for row in log_of(tmp_path)]
+    assert len(set(tokens)) > 1
+    np.testing.assert_allclose(logged, np.array(norms) / np.mean(tokens), rtol=1e-3)
 
 
 def test_the_average_weighs_late_steps_most_and_leaves_training_as_it_was():
