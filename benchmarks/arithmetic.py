@@ -1,7 +1,7 @@
 """The arithmetic of a compiled function, and the rate at which this machine does arithmetic."""
 
 import math
-import time
+import timeit
 from statistics import median_high
 from typing import Any
 
@@ -48,10 +48,9 @@ def training_flops(model: DialogueModel, params: PyTree, batches: list[Batch]) -
 
 def matrix_rate(dtype: jnp.dtype) -> float:
     """The most operations a second that a large matrix product reaches."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    x, multiply, times = jnp.ones((size, size), dtype), jax.jit(jnp.matmul), []
-    for _ in range(8):
-        started = time.perf_counter()
-        multiply(x, x).block_until_ready()
-        times.append(time.perf_counter() - started)
-    return 2 * size**3 / min(times)
+    # A CPU is at its fastest with short sums.
+    size, terms = (2048, 512) if jax.default_backend() == "cpu" else (8192, 8192)
+    x, y = jnp.ones((size, terms), dtype), jnp.ones((terms, size), dtype)
+    multiply = jax.jit(jnp.matmul)
+    seconds = min(timeit.repeat(lambda: multiply(x, y).block_until_ready(), number=1, repeat=100))
+    return 2 * size**2 * terms / seconds
